@@ -1,0 +1,1 @@
+"""A catalogue of plain PyMC models, by formula."""

@@ -1,0 +1,1 @@
+"""Arrays and densities in, scores out."""

@@ -1,0 +1,19 @@
+"""The one exception that users need to catch."""
+
+from collections.abc import Iterable
+
+
+class WorkbenchError(Exception):
+    """A request that has no right answer. The message names the cause and the cure."""
+
+
+def listed(items: Iterable[object], most: int = 5) -> str:
+    """Name the first few of some rows, columns or models in a message."""
+    things = list(items)
+    shown = ", ".join(repr(str(x)) if isinstance(x, str) else str(x) for x in things[:most])
+    return shown if len(things) <= most else f"{shown} and {len(things) - most:,} more"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """'1 row', '3,020 rows'."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,56 @@
+"""Blocks of NumPy work, spread over this machine's cores."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from itertools import chain, islice
+
+from threadpoolctl import ThreadpoolController
+
+# A block of this many doubles, and its temporaries, stay in a core's cache.
+BLOCK_CELLS = 2**17
+
+_worker = threading.local()
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spans(length: int, cells_each: int, cells: int = BLOCK_CELLS) -> list[slice]:
+    """Cut ``length`` items into slices of about ``cells`` cells."""
+    step = max(1, cells // max(1, cells_each))
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """``map``, in order, with few results in flight. Nested calls stay on their own thread."""
+    remaining = iter(items)
+    head = list(islice(remaining, 2))
+    if len(head) < 2 or cores() == 1 or getattr(_worker, "busy", False):
+        yield from map(work, chain(head, remaining))
+        return
+    pending: deque[Future[R]] = deque()
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        ThreadPoolExecutor(cores(), initializer=_mark_busy) as pool,
+    ):
+        for item in chain(head, remaining):
+            pending.append(pool.submit(work, item))
+            if len(pending) > 4 * cores():
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _mark_busy() -> None:
+    _worker.busy = True
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,1 @@
+"""Losses, Bayes actions, abstention, risk attitudes and capacity."""

@@ -1,0 +1,1 @@
+"""Number formatting, tables and plot primitives."""

@@ -1,0 +1,27 @@
+"""Numbers as text, rounded to the digits that their error supports."""
+
+import math
+
+
+def decimals(error: float) -> int | None:
+    """The decimals that show two digits of an error, or None if it can't guide rounding."""
+    if not math.isfinite(error) or error <= 0:
+        return None
+    return max(0, 1 - math.floor(math.log10(error)))
+
+
+def number(value: float, places: int | None = None) -> str:
+    """A value to some decimal places, or else to four significant digits."""
+    if math.isnan(value):
+        return "–"
+    if places is not None and places <= 8 and abs(value) < 1e15:
+        return f"{value:z.{places}f}"
+    return f"{value:z.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:z.4g}"
+
+
+def with_error(value: float, error: float) -> str:
+    """'-1952.2 ± 1.6'."""
+    places = decimals(error)
+    if math.isnan(error) or math.isnan(value):
+        return number(value)
+    return f"{number(value, places)} ± {number(error, places)}"

@@ -1,0 +1,32 @@
+"""What every plot shares. Matplotlib loads only when something is drawn."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#8a8a8a"
+
+
+def canvas(ax: "Axes | None", width: float = 6.4, height: float = 4.0) -> "Axes":
+    """The user's axes, or new ones on a white ground that reads in dark themes too."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    _, fresh = pyplot.subplots(figsize=(width, height), layout="constrained", facecolor="white")
+    fresh.spines[["top", "right"]].set_visible(False)
+    fresh.set_prop_cycle(color=COLOURS)
+    return fresh
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def literal(label: object) -> str:
+    """A user's label, safe from Matplotlib's mathematics and from its hiding of '_names'."""
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

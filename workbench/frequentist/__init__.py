@@ -1,0 +1,1 @@
+"""Tests, estimator risk and generalisation bounds."""

@@ -1,0 +1,1 @@
+"""PyMC models to densities, draws and predictions."""

@@ -1,0 +1,1 @@
+"""The wiring: studies, comparisons, ensembles and policies."""
