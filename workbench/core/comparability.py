@@ -1,0 +1,150 @@
+"""Whether models explain the same data, and how their rows line up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.errors import WorkbenchError, counted, listed
+from workbench.core.protocols import Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """Row j of ``index``, in the order of ``reference``, is row ``orders[name][j]`` of a model."""
+
+    reference: str
+    index: pd.Index
+    orders: Mapping[str, Ints]
+
+
+def unknown_outcome(index: pd.Index, labelled: bool, name: str = "") -> Outcome:
+    """The rows of a bare log-likelihood, whose values and measure can't be checked."""
+    return Outcome(name, np.empty((len(index), 0)), index, labelled, measure=())
+
+
+def align(outcomes: Mapping[str, Outcome]) -> Alignment:
+    """Match the models' rows, by label where they have labels, or refuse to compare them."""
+    reference = max(outcomes, key=lambda n: (outcomes[n].labelled, outcomes[n].values.size > 0))
+    first = outcomes[reference]
+    _check_measures(outcomes)
+    for name, outcome in outcomes.items():
+        _check_length(_pair(reference, name), first, outcome)
+    orders = {name: _order(_pair(reference, name), first, o) for name, o in outcomes.items()}
+    known = [name for name, outcome in outcomes.items() if outcome.values.size]
+    for name in known[1:]:
+        a, b = _comparable_values(
+            outcomes[known[0]], outcomes[name], orders[known[0]], orders[name]
+        )
+        _check_values((known[0], name), a, b, first.index)
+    return Alignment(reference, first.index, orders)
+
+
+def _pair(a: str, b: str) -> str:
+    return f"Models {a!r} and {b!r}"
+
+
+def _check_measures(outcomes: Mapping[str, Outcome]) -> None:
+    known = {name: sorted(o.measure) for name, o in outcomes.items() if o.measure}
+    for name, measure in known.items():
+        first = next(iter(known))
+        if set(measure) != set(known[first]):
+            a, b = (
+                " and a ".join(known[n]).replace("mass", "mass function") for n in (first, name)
+            )
+            raise WorkbenchError(
+                f"Model {first!r} scores the outcome by a {a}, and {name!r} by a {b}. A density "
+                "changes with the outcome's units and a probability doesn't, so they can't be "
+                "ranked. Use discrete likelihoods in both, or continuous ones in both."
+            )
+
+
+def _check_length(pair: str, a: Outcome, b: Outcome) -> None:
+    if len(a.index) == len(b.index):
+        return
+    odd = a.index.symmetric_difference(b.index, sort=False)
+    which = f" (only one has {listed(odd)})" if a.labelled and b.labelled and len(odd) else ""
+    cure = "Fit every model to the same rows, and drop rows with missing values from all alike."
+    if a.values.size == b.values.size > 0:
+        cure = "They cut the same values into other units: give both one row for each unit."
+    raise WorkbenchError(
+        f"{pair} score {len(a.index):,} and {counted(len(b.index), 'row')}{which}. {cure}"
+    )
+
+
+def _order(pair: str, a: Outcome, b: Outcome) -> Ints:
+    """Where each row of ``a`` lies in ``b``."""
+    positions = np.arange(len(a.index))
+    if a.index.equals(b.index) or not (a.labelled or b.labelled):
+        return positions
+    both, checkable = a.labelled and b.labelled, a.values.size > 0 and b.values.size > 0
+    if a.index.is_unique and b.index.is_unique and a.index.nlevels == b.index.nlevels:
+        order: Ints = b.index.get_indexer(a.index)
+        if (order >= 0).all() and (
+            both or (checkable and _same(*_comparable_values(a, b, positions, order)))
+        ):
+            return order
+    # Labels of two kinds (names here, numbers there) say nothing, and the values decide.
+    if both and (not checkable or a.index.isin(b.index).any()):
+        odd = a.index.symmetric_difference(b.index, sort=False)
+        cause = f"only one has {listed(odd)}" if len(odd) else "labels repeat, in another order"
+        raise WorkbenchError(
+            f"{pair} have rows that can't be matched by label: {cause}. "
+            "Fit every model to the same rows, each with a label of its own."
+        )
+    return positions
+
+
+def _comparable_values(a: Outcome, b: Outcome, in_a: Ints, in_b: Ints) -> tuple[Floats, Floats]:
+    """Both outcomes as rows × cells, with classes in one coding where their labels allow it."""
+    x = np.asarray(a.values, float).reshape(len(in_a), -1)[in_a]
+    y = np.asarray(b.values, float).reshape(len(in_b), -1)[in_b]
+    if a.classes and b.classes and set(a.classes) == set(b.classes):
+        return x, np.array([a.classes.index(label) for label in b.classes], float)[y.astype(int)]
+    return (x, y) if _same(x, y) else (_as_numbers(a, x), _as_numbers(b, y))
+
+
+def _as_numbers(outcome: Outcome, values: Floats) -> Floats:
+    labels = np.asarray(outcome.classes)
+    return labels.astype(float)[values.astype(int)] if labels.dtype.kind in "iuf" else values
+
+
+def _differing(a: Floats, b: Floats) -> Bools:
+    """The rows that differ by more than single precision, or a logarithm and back, explains."""
+    size = np.abs(np.nan_to_num(a, posinf=0, neginf=0))
+    spread = size.std(axis=0)
+    slack = 1e-6 * np.minimum(size, 10 * spread) + 1e-12 * (size + spread)
+    return np.asarray(~np.isclose(a, b, rtol=0, atol=slack, equal_nan=True).all(axis=1))
+
+
+def _same(a: Floats, b: Floats) -> bool:
+    return a.shape == b.shape and not _differing(a, b).any()
+
+
+def _check_values(names: tuple[str, str], a: Floats, b: Floats, index: pd.Index) -> None:
+    if _same(a, b):
+        return
+    pair = _pair(*names)
+    if a.shape != b.shape:
+        raise WorkbenchError(
+            f"{pair} explain {a.shape[1]} and {counted(b.shape[1], 'value')} in each row. "
+            "Name the same outcome in both with wb.Candidate(model, target=...)."
+        )
+    for name, logged, raw in [(names[0], a, b), (names[1], b, a)]:
+        if (raw > 0).all() and _same(logged, np.log(raw)):
+            raise WorkbenchError(
+                f"{pair} explain the outcome on different scales: {name!r} observes its "
+                "logarithm. Declare that with wb.Candidate(model, transform='log')."
+            )
+    if _same(np.sort(a, axis=0), np.sort(b, axis=0)):
+        raise WorkbenchError(
+            f"{pair} saw the same outcomes in another order, so their rows don't pair up. "
+            "Use one order, or give the rows labels that follow them."
+        )
+    rows = index[_differing(a, b)]
+    raise WorkbenchError(
+        f"{pair} saw different outcomes in {counted(len(rows), 'row')} ({listed(rows)}). "
+        "Only models of the same data, on the same scale, can be compared."
+    )
