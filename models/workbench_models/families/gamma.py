@@ -1,0 +1,34 @@
+"""Gamma regression with a log link."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pymc as pm
+
+from workbench.display.result import record
+from workbench_models.outcomes import Numbers
+from workbench_models.priors import Default
+from workbench_models.recipes import Recipe
+from workbench_models.regression import Parts, Regression
+
+
+def gamma(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+    """A positive outcome with mean μ = exp(η) and variance μ² / shape.
+
+    Example:
+        >>> model = gamma("cost ~ age + region")
+    """
+    return Gamma(formula=formula, _priors=priors or {})
+
+
+@record
+class Gamma(Regression):
+    family = "gamma"
+    _outcome = Numbers("positive")
+    _likelihood = "Gamma with mean μ = exp(η) and variance μ² / shape"
+    _centre = "log(mean_y)"
+    _parameters: ClassVar[Mapping[str, Default]] = {"shape": Default("LogNormal(1, 2)", "positive")}
+
+    def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
+        shape = parts.parameter("shape")
+        return pm.Gamma, {"alpha": shape, "beta": shape * pm.math.exp(-parts.eta)}

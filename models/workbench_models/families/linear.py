@@ -1,0 +1,39 @@
+"""Linear regression with normal noise."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pymc as pm
+
+from workbench.display.result import record
+from workbench_models.outcomes import Numbers
+from workbench_models.priors import Default
+from workbench_models.recipes import Recipe
+from workbench_models.regression import Parts, Regression
+
+
+def linear(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+    """Linear regression: y ~ Normal(η, sigma).
+
+    Args:
+        formula: Such as ``"Reaction ~ Days + (1 + Days | Subject)"``.
+        priors: Text for any of the parameters that the model prints, in the data's own units.
+
+    Example:
+        >>> model = linear("mpg ~ wt + hp", priors={"wt": "Normal(-3, 2)"})
+    """
+    return Linear(formula=formula, _priors=priors or {})
+
+
+@record
+class Linear(Regression):
+    family = "linear"
+    _outcome = Numbers("real")
+    _likelihood = "Normal(η, sigma)"
+    _centre, _unit = "mean_y", "sd_y"
+    _parameters: ClassVar[Mapping[str, Default]] = {
+        "sigma": Default("Exponential(1 / sd_y)", "positive")
+    }
+
+    def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
+        return pm.Normal, {"mu": parts.eta, "sigma": parts.parameter("sigma")}

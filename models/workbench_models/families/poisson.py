@@ -1,0 +1,31 @@
+"""Poisson regression with a log link."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pymc as pm
+
+from workbench.display.result import record
+from workbench_models.outcomes import Numbers
+from workbench_models.recipes import Recipe
+from workbench_models.regression import Parts, Regression
+
+
+def poisson(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+    """Counts with mean and variance exp(η).
+
+    Example:
+        >>> model = poisson("claims ~ age + offset(log(holders))")
+    """
+    return Poisson(formula=formula, _priors=priors or {})
+
+
+@record
+class Poisson(Regression):
+    family = "poisson"
+    _outcome = Numbers("counts")
+    _likelihood = "Poisson(exp(η))"
+    _centre = "log(mean_y)"
+
+    def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
+        return pm.Poisson, {"mu": pm.math.exp(parts.eta)}

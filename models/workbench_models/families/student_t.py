@@ -1,0 +1,35 @@
+"""Linear regression with heavy-tailed noise, which outliers move little."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pymc as pm
+
+from workbench.display.result import record
+from workbench_models.families.linear import Linear
+from workbench_models.priors import Default
+from workbench_models.recipes import Recipe
+from workbench_models.regression import Parts
+
+
+def student_t(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+    """Robust regression: y ~ StudentT(nu, η, sigma), with the degrees of freedom estimated.
+
+    Example:
+        >>> model = student_t("stack.loss ~ Air.Flow", priors={"nu": "Gamma(4, 1)"})
+    """
+    return StudentT(formula=formula, _priors=priors or {})
+
+
+@record
+class StudentT(Linear):
+    family = "student_t"
+    _likelihood = "StudentT(nu, η, sigma)"
+    _parameters: ClassVar[Mapping[str, Default]] = {
+        **Linear._parameters,
+        "nu": Default("Gamma(2, 0.1)", "positive"),
+    }
+
+    def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
+        sigma, nu = parts.parameter("sigma"), parts.parameter("nu")
+        return pm.StudentT, {"nu": nu, "mu": parts.eta, "sigma": sigma}

@@ -1,0 +1,58 @@
+"""Counts with extra zeros, whose probability is the same in every row."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import pymc as pm
+
+from workbench.display.result import record
+from workbench_models.families.negative_binomial import NegativeBinomial
+from workbench_models.families.poisson import Poisson
+from workbench_models.priors import Default
+from workbench_models.recipes import Recipe
+from workbench_models.regression import Parts
+
+_EXTRA_ZEROS = {"extra_zeros": Default("Beta(1, 1)", "unit")}
+
+
+def zero_inflated_poisson(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+    """Zero with probability ``extra_zeros``, and otherwise as in ``poisson``.
+
+    Example:
+        >>> model = zero_inflated_poisson("fish ~ persons + offset(log(hours))")
+    """
+    return ZeroInflatedPoisson(formula=formula, _priors=priors or {})
+
+
+def zero_inflated_negative_binomial(
+    formula: str, *, priors: Mapping[str, str] | None = None
+) -> Recipe:
+    """Zero with probability ``extra_zeros``, and otherwise as in ``negative_binomial``.
+
+    Example:
+        >>> model = zero_inflated_negative_binomial("articles ~ mentor + children")
+    """
+    return ZeroInflatedNegativeBinomial(formula=formula, _priors=priors or {})
+
+
+@record
+class ZeroInflatedPoisson(Poisson):
+    family = "zero_inflated_poisson"
+    _likelihood = f"0 with probability extra_zeros, or else {Poisson._likelihood}"
+    _parameters: ClassVar[Mapping[str, Default]] = _EXTRA_ZEROS
+
+    def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
+        _, counts = super()._distribution(parts)
+        return pm.ZeroInflatedPoisson, {"psi": 1 - parts.parameter("extra_zeros"), **counts}
+
+
+@record
+class ZeroInflatedNegativeBinomial(NegativeBinomial):
+    family = "zero_inflated_negative_binomial"
+    _likelihood = f"0 with probability extra_zeros, or else {NegativeBinomial._likelihood}"
+    _parameters: ClassVar[Mapping[str, Default]] = {**NegativeBinomial._parameters, **_EXTRA_ZEROS}
+
+    def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
+        _, counts = super()._distribution(parts)
+        psi = 1 - parts.parameter("extra_zeros")
+        return pm.ZeroInflatedNegativeBinomial, {"psi": psi, **counts}

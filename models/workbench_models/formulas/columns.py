@@ -1,0 +1,119 @@
+"""Read a data frame's columns, refusing what would give a wrong number in silence."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from workbench.core.arrays import Bools, Floats
+from workbench.core.errors import WorkbenchError, counted, listed
+from workbench_models.formulas.arithmetic import evaluated
+from workbench_models.formulas.syntax import Node
+
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
+_TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
+_WRITTEN_NUMBER = r"[-+−<>(]?\s*[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)]?"
+_PLACEHOLDER = r"(?i)|n/?a|n\.a\.|#n/a|nan|null|none|missing|unknown|[-–—.?*]+"
+
+
+def column_names(data: object) -> list[str]:
+    if not isinstance(data, pd.DataFrame):
+        raise WorkbenchError(
+            f"A formula reads its columns from a pandas DataFrame, not {type(data).__name__}."
+        )
+    return [str(name) for name in data.columns]
+
+
+def require_columns(data: pd.DataFrame, names: Sequence[str]) -> list[int]:
+    """Where the named columns lie."""
+    present = column_names(data)
+    if absent := [name for name in names if name not in present]:
+        raise WorkbenchError(
+            f"The data have no column {listed(absent)}. Their columns are {listed(present, 30)}."
+        )
+    if repeated := [name for name in names if present.count(name) > 1]:
+        raise WorkbenchError(f"The data have several columns named {listed(repeated)}: keep one.")
+    return [present.index(name) for name in names]
+
+
+def selected(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The named columns, with at least one row and no missing value."""
+    positions = require_columns(data, names)
+    if len(data) == 0:
+        raise WorkbenchError("The data have no rows.")
+    frame = data.iloc[:, positions].set_axis(list(names), axis="columns")
+    gaps = [
+        f"{name!r} in {rows_where(frame, missing)}"
+        for name in names
+        if (missing := frame[name].isna().to_numpy()).any()
+    ]
+    if gaps:
+        raise WorkbenchError(
+            f"Values are missing from column {'; '.join(gaps[:10])}. Fill them in or leave those "
+            'rows out. In fitting, missing="drop" leaves them out of every model alike.'
+        )
+    return frame
+
+
+def rows_where(rows: pd.DataFrame | pd.Series, chosen: Bools) -> str:
+    """'2 rows (3, 17)'."""
+    return f"{counted(int(chosen.sum()), 'row')} ({listed(rows.index[chosen])})"
+
+
+def numbers(column: pd.Series) -> Floats:
+    """A column's finite numbers."""
+    if infer_dtype(column) in (*_TIMES, "complex"):
+        raise WorkbenchError(
+            f"Column {column.name!r} holds {infer_dtype(column)} values. Convert them to real "
+            "numbers (days since a start, say), or use C() to make them a factor."
+        )
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~np.isfinite(values)).any():
+        raise WorkbenchError(
+            f"Column {column.name!r} must hold finite numbers, but has "
+            f"{listed(column[bad].astype(str).unique())} in {rows_where(column, bad)}. Correct "
+            "them, with a point for decimals."
+        )
+    return np.asarray(values)
+
+
+def computed(node: Node, frame: pd.DataFrame) -> Floats:
+    """An expression's value on each row."""
+    values = np.broadcast_to(evaluated(node, lambda name: numbers(frame[name])), len(frame))
+    if (bad := ~np.isfinite(values)).any():
+        raise WorkbenchError(
+            f"{node} is undefined or infinite in {rows_where(frame, bad)}. Correct the data, or "
+            "use a function that suits them, such as log1p where there are zeros."
+        )
+    return values
+
+
+def holds_labels(column: pd.Series) -> bool:
+    """Whether a predictor is a factor. Numbers read as text, and identifiers, are refused."""
+    kind = infer_dtype(column)
+    if kind in (*_NUMERIC, *_TIMES, "complex"):
+        return False
+    counts = column.astype(str).value_counts()
+    cure = f"If it really is a factor, write C({Node('name', str(column.name))})."
+    if kind != "categorical":
+        _refuse_written_numbers(column, counts, cure)
+    if len(counts) == len(column) > 2 or len(counts) > max(20, len(column) / 2):
+        raise WorkbenchError(
+            f"Column {column.name!r} has {len(counts):,} different labels in {len(column):,} "
+            f"rows, like an identifier. Leave it out, or let effects vary by it. {cure}"
+        )
+    return True
+
+
+def _refuse_written_numbers(column: pd.Series, counts: pd.Series, cure: str) -> None:
+    texts = counts.index.str.strip()
+    numeric = np.asarray(texts.str.fullmatch(_WRITTEN_NUMBER))
+    words = ~numeric & ~np.asarray(texts.str.fullmatch(_PLACEHOLDER))
+    if numeric.any() and (counts[numeric].sum() >= counts[words].sum() or numeric.mean() > 0.5):
+        unread = texts[pd.to_numeric(texts, errors="coerce").isna()]
+        raise WorkbenchError(
+            f"Column {column.name!r} is text that looks like numbers, with values such as "
+            f"{listed(unread if len(unread) else texts, 3)}. Convert it to numbers: look for "
+            f"decimal commas and for words that mark missing values. {cure}"
+        )

@@ -1,0 +1,106 @@
+"""Levels, groups and classes, matched across the types in which files give them back."""
+
+import datetime
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from workbench.core.arrays import Ints
+from workbench.core.errors import WorkbenchError, listed
+from workbench_models.formulas.stored import Label
+
+
+def as_label(value: object) -> Label:
+    """A plain value that JSON can hold. 308.0 becomes 308."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, float | np.floating) and math.isfinite(value):
+        # By way of text, so that single precision's 0.1 is double precision's too.
+        return int(value) if float(value).is_integer() else float(str(value))
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def levels_of(column: pd.Series) -> list[Label]:
+    """The labels that occur: in a categorical's own order, or else sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        used = column.cat.remove_unused_categories().cat.categories
+        return list(dict.fromkeys(map(as_label, used.to_numpy())))
+    labels = set(_distinct(column)[1])
+    numbers = {label for label in labels if not isinstance(label, str)}
+    texts = [x for x in labels if isinstance(x, str) and not (numbers and _value(x) in numbers)]
+    return [*sorted(numbers), *sorted(texts)]
+
+
+def codes_in(levels: Sequence[Label], column: pd.Series) -> Ints:
+    """Each row's place in ``levels``. Each distinct unseen label gets a code past the end."""
+    rows, labels = _distinct(column)
+    codes = {level: code for code, level in enumerate(levels)}
+    written: dict[Label | None, list[Label]] = {}
+    for level in levels:
+        if isinstance(level, str):
+            written.setdefault(_value(level), []).append(level)
+
+    def code(label: Label) -> int:
+        if label in codes:
+            return codes[label]
+        if isinstance(label, str):
+            value = _value(label)
+            if value is not None and value in codes:
+                return codes[value]
+            return codes.setdefault(label.removesuffix(".0") if value else label, len(codes))
+        if len(spellings := written.get(label, [label])) > 1:
+            raise WorkbenchError(
+                f"In column {column.name!r}, {label} could be any of {listed(spellings)}. "
+                "Read the column as text."
+            )
+        return codes.setdefault(spellings[0], len(codes))
+
+    # Numbers go first, so that a new 999 and a new "999" are one label.
+    found = {label: code(label) for label in sorted(labels, key=lambda x: isinstance(x, str))}
+    return np.array([found[label] for label in labels], dtype=np.int64)[rows]
+
+
+def known_codes(levels: Sequence[Label], column: pd.Series) -> Ints:
+    """Each row's place in ``levels``, refusing any other label."""
+    codes = codes_in(levels, column)
+    if (unseen := codes >= len(levels)).any():
+        raise WorkbenchError(
+            f"Column {column.name!r} has {listed(column[unseen].unique())} (first in row "
+            f"{listed(column.index[unseen][:1])}), but the model knows only {listed(levels, 10)}. "
+            "Correct or leave out those rows."
+        )
+    return codes
+
+
+def position_of(label: object, levels: Sequence[Label], role: str) -> int:
+    """The place of one label that the user named."""
+    position = int(codes_in(levels, pd.Series([as_label(label)], name=role))[0])
+    if position >= len(levels):
+        raise WorkbenchError(f"{role} is {label!r}, but must be one of {listed(levels, 10)}.")
+    return position
+
+
+def _distinct(column: pd.Series) -> tuple[Ints, list[Label]]:
+    try:
+        rows, values = pd.factorize(column)
+    except TypeError as error:
+        raise WorkbenchError(f"Column {column.name!r} must hold one label a row.") from error
+    return rows, [as_label(value) for value in values.to_numpy()]
+
+
+def _value(text: str) -> Label | None:
+    """The number or truth value that a file's reader would make of some text."""
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return int(text) if text.isdecimal() else float(text.replace("_", "?"))
+    except ValueError:
+        return None

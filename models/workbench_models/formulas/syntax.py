@@ -1,0 +1,169 @@
+"""Text to a syntax tree, with R's precedence. No part of a formula is ever run as Python."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from workbench.core.errors import WorkbenchError
+
+MOST_CHARACTERS = 100_000
+MOST_DEPTH = 50
+
+_PLAIN_NAME = r"(?:[^\W\d]|\.)[\w.]*"
+_TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+    |(?P<name>{_PLAIN_NAME})|`(?P<quoted>[^`]+)`|(?P<text>"[^"]*"|'[^']*')
+    |(?P<sign>\*\*|\|\||[<>=!]=|[-+*/:^~|()\[\],=<>])|(?P<stray>\S)""",
+    re.VERBOSE,
+)
+_COMPARISONS = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 4)
+_BINDING = {"=": 1, "~": 2, "|": 3, "||": 3, **_COMPARISONS, "+": 5, "-": 5, "*": 6, "/": 6}
+_BINDING |= {":": 7, "^": 9}
+_UNARY = 8
+
+
+@dataclass(frozen=True)
+class Node:
+    """A name, number, text, call, list, bracket, sum, negation, operator, or the dot.
+
+    A sum holds all its operands, with those that are subtracted negated.
+    """
+
+    kind: str
+    value: str = ""
+    parts: tuple["Node", ...] = ()
+
+    def __str__(self) -> str:
+        parts = [str(part) for part in self.parts]
+        match self.kind:
+            case "name":
+                plain = re.fullmatch(_PLAIN_NAME, self.value)
+                return self.value if plain else f"`{self.value}`"
+            case "text":
+                return repr(self.value)
+            case "call" | "bracket":
+                return f"{self.value}({', '.join(parts)})"
+            case "list":
+                return f"[{', '.join(parts)}]"
+            case "negation":
+                return f"-{parts[0]}"
+            case "sum":
+                return " + ".join(parts).replace(" + -", " - ")
+            case "operator":
+                return (self.value if self.value in ":^=" else f" {self.value} ").join(parts)
+        return self.value
+
+    @property
+    def label(self) -> str:
+        """As results name it: a column goes by its own name, with no backticks."""
+        return self.value if self.kind == "name" else str(self)
+
+    def is_operator(self, *signs: str) -> bool:
+        return self.kind == "operator" and self.value in signs
+
+    def names(self) -> Iterator[str]:
+        """The columns that it reads."""
+        if self.kind == "name":
+            yield self.value
+        elif not self.is_operator("="):
+            for part in self.parts:
+                yield from part.names()
+
+    def arguments(self, names: Sequence[str], required: int) -> dict[str, "Node"]:
+        """A call's arguments by name, whether they were given by position or by keyword."""
+        given: dict[str, Node] = {}
+        for position, part in enumerate(self.parts):
+            name = names[position] if position < len(names) else ""
+            if part.is_operator("="):
+                name, part = part.parts[0].label, part.parts[1]
+            if name not in names or name in given:
+                raise WorkbenchError(f"In {self}: {self.value} takes {', '.join(names)}.")
+            given[name] = part
+        if missing := [name for name in names[:required] if name not in given]:
+            raise WorkbenchError(f"In {self}: give {' and '.join(missing)}.")
+        return given
+
+
+def parsed(text: str) -> Node:
+    """The tree of a formula or a prior."""
+    if len(text) > MOST_CHARACTERS:
+        raise WorkbenchError(f"A formula may have at most {MOST_CHARACTERS:,} characters.")
+    parser = _Parser(text)
+    tree = parser.expression(0, 0)
+    parser.expect("")
+    return tree
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = [*_TOKEN.finditer(text)][::-1]
+
+    def expression(self, floor: int, depth: int) -> Node:
+        if depth > MOST_DEPTH:
+            raise WorkbenchError(f"A formula may nest at most {MOST_DEPTH} operations deep.")
+        left = self._operand(depth + 1)
+        while (binding := _BINDING.get(sign := self._peek(), 0)) > floor:
+            depth += 1
+            if sign in ("+", "-"):
+                left = self._sum(left, depth)
+            else:
+                self.tokens.pop()
+                right = self.expression(_UNARY if sign == "^" else binding, depth)
+                left = Node("operator", sign, (left, right))
+        return left
+
+    def expect(self, sign: str) -> None:
+        if self._peek() != sign:
+            raise self._unexpected()
+        del self.tokens[-1:]
+
+    def _sum(self, first: Node, depth: int) -> Node:
+        parts = [first]
+        while (sign := self._peek()) in ("+", "-"):
+            self.tokens.pop()
+            part = self.expression(_BINDING["+"], depth)
+            parts.append(part if sign == "+" else Node("negation", parts=(part,)))
+        return Node("sum", parts=tuple(parts))
+
+    def _operand(self, depth: int) -> Node:
+        kind, text = self.tokens[-1].lastgroup if self.tokens else None, self._peek()
+        if kind in (None, "stray") or (kind == "sign" and text not in "-(["):
+            raise self._unexpected()
+        self.tokens.pop()
+        if text == "-":
+            return Node("negation", parts=(self.expression(_UNARY, depth),))
+        if text == "[":
+            return Node("list", parts=self._items("]", depth))
+        if text == "(":
+            inner = self.expression(0, depth)
+            self.expect(")")
+            return Node("bracket", parts=(inner,))
+        if kind == "name" and self._peek() == "(":
+            self.tokens.pop()
+            return Node("call", text.removeprefix("np."), self._items(")", depth))
+        if kind in ("quoted", "text"):
+            return Node("name" if kind == "quoted" else "text", text[1:-1])
+        return Node("dot" if text == "." else str(kind), text)
+
+    def _items(self, closing: str, depth: int) -> tuple[Node, ...]:
+        items = [self.expression(0, depth)]
+        while self._peek() == ",":
+            self.tokens.pop()
+            items.append(self.expression(0, depth))
+        self.expect(closing)
+        return tuple(items)
+
+    def _peek(self) -> str:
+        text = self.tokens[-1].group() if self.tokens else ""
+        return "^" if text == "**" else text
+
+    def _unexpected(self) -> WorkbenchError:
+        if not self.tokens:
+            return WorkbenchError(f"{self.text[-200:]!r} ends too soon: finish its last term.")
+        token = self.tokens[-1]
+        before = self.text[: token.start()][-60:]
+        return WorkbenchError(
+            f"Can't read {token.group()[:60]!r} after {before!r}. Join terms with +, and put "
+            "a column's name in backticks if it has spaces or signs, as in `blood pressure`."
+        )
