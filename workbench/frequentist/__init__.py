@@ -1,1 +1,5 @@
-"""Tests, estimator risk and generalisation bounds."""
+"""Tests, the risk of estimators, risk minimisation, and generalisation bounds."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

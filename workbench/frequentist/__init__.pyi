@@ -1,0 +1,11 @@
+from .average_risk import bayes_risk as bayes_risk
+from .bounds import hoeffding_bound as hoeffding_bound
+from .bounds import pac_sample_size as pac_sample_size
+from .bounds import vc_bound as vc_bound
+from .dimensions import vc_dimension as vc_dimension
+from .excess import excess_risk as excess_risk
+from .growing_samples import consistency as consistency
+from .likelihood_ratio import likelihood_ratio_test as likelihood_ratio_test
+from .minimisation import minimise_risk as minimise_risk
+from .risk_function import estimator_risk as estimator_risk
+from .simple_hypotheses import neyman_pearson as neyman_pearson

@@ -1,0 +1,52 @@
+"""Checks of the arguments that the tests, risks and bounds share."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from workbench.core.errors import WorkbenchError
+
+
+def share(name: str, value: Any) -> float:
+    """A number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise WorkbenchError(f"{name} is {value!r}. Give a number between 0 and 1, such as 0.05.")
+    return float(value)
+
+
+def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """A whole number in a range. 1e6 counts as one."""
+    if not isinstance(value, Real) or not least <= value < math.inf or value % 1:  # type: ignore[operator]
+        raise WorkbenchError(f"{name} is {value!r}. Give a whole number of at least {least:,}.")
+    if value > most:  # type: ignore[operator]
+        raise WorkbenchError(f"{name} is {value!r}, past the limit of {most:,.0f}. Give less.")
+    return math.floor(value)
+
+
+def seed_of(seed: int | None) -> int:
+    """The user's seed, or a fresh one."""
+    return int(np.random.default_rng().integers(2**32)) if seed is None else whole("seed", seed, 0)
+
+
+def named(name: str, things: Any, example: str) -> dict[str, Any]:
+    """A mapping from names to things, with at least one entry."""
+    if not isinstance(things, Mapping) or not things:
+        raise WorkbenchError(f"Give {name} by name, as in {example}.")
+    by_name = {str(key): thing for key, thing in things.items()}
+    if len(by_name) < len(things):
+        raise WorkbenchError(f"Two {name} print with the same name. Rename one.")
+    return by_name
+
+
+@contextmanager
+def running(what: str) -> Iterator[None]:
+    """Let an error in the user's code keep its type and traceback, and say where it arose."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"Raised while {what}.")
+        raise

@@ -1,0 +1,53 @@
+"""Tables and curves of simulated risks."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from workbench.display.numbers import number
+from workbench.display.plots import canvas, colour, literal
+from workbench.display.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+ERRORS = {"risk": "mcse", "bias": "mcse_bias", "variance": "mcse_variance"}
+
+
+def label(value: object) -> str:
+    return number(value) if isinstance(value, float) else str(value)
+
+
+def risk_tables(table: pd.DataFrame) -> list[Table]:
+    """One table for each estimator; the first has nothing to differ from."""
+    tables = []
+    for name in (names := table.index.unique("estimator")):
+        columns = ["risk", "mcse", "bias", "variance"]
+        if name != names[0]:
+            columns += ["risk_diff", "mcse_diff"]
+        rows = table.loc[name]
+        errors = {"risk": "mcse", "risk_diff": "mcse_diff", "variance": "mcse"}
+        places = rows[columns].rename(index=label)
+        tables.append(Table(places, name, errors, most=12))
+    return tables
+
+
+def risk_curves(table: pd.DataFrame, quantity: str, ax: "Axes | None") -> "Axes":
+    """Each estimator's curve, in a band of two Monte Carlo errors."""
+    ax = canvas(ax)
+    for position, name in enumerate(table.index.unique("estimator")):
+        rows = table.loc[name]
+        style = {"color": colour(position), "label": literal(name)}
+        if pd.api.types.is_numeric_dtype(rows.index):
+            rows = rows.sort_index()
+            y, reach = rows[quantity], 2 * rows[ERRORS[quantity]]
+            ax.plot(rows.index, y, ".-", **style)  # type: ignore[arg-type]
+            ax.fill_between(
+                rows.index, y - reach, y + reach, color=colour(position), alpha=0.2, lw=0
+            )
+        else:
+            x, reach = [literal(k) for k in rows.index], 2 * rows[ERRORS[quantity]]
+            ax.errorbar(x, rows[quantity], reach, fmt="o", **style)  # type: ignore[arg-type]
+    ax.set(xlabel=table.index.names[1], ylabel=f"{quantity} ± 2 mcse")
+    ax.legend(frameon=False)
+    return ax
