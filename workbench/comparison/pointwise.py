@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.protocols import Density, Sample
 from workbench.core.threads import BLOCK_CELLS, in_threads, spans
 
-_EFFICIENCY_ROWS = 12
+_PROBED_ROWS = 12
 # Ratios within this factor of their mean can't move a score, whatever the shape of their tail.
 _HARMLESS_RATIO = 2.0
 _LARGEST_EXPONENT = 600
@@ -34,21 +35,26 @@ class LogLikelihood:
         chains = len(sample.chains)
         return cls(lambda span: density.pointwise(theta, rows[span]), len(theta), index, chains)
 
+    @cached_property
+    def probe(self) -> Floats:
+        """The scaled likelihood of a spread of rows that vary: rows × chains × draws."""
+        if not self.chains or self.draws < 8 * self.chains or self.index.empty:
+            return np.empty(0)
+        rows: Ints = np.unique(np.linspace(0, len(self.index) - 1, _PROBED_ROWS).astype(int))
+        logs = np.stack([self.read(slice(row, row + 1))[:, 0] for row in rows], dtype=float)
+        logs = logs[np.isfinite(logs).all(axis=1)]
+        values: Floats = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return values[np.ptp(values, axis=1) > 1e-9].reshape(
+            -1, self.chains, self.draws // self.chains
+        )
+
     def efficiency(self) -> float:
-        """The median, over a spread of rows, of the likelihood's effective share of the draws."""
-        if not self.chains or self.draws < 8 * self.chains:
+        """The probed rows' median effective share of the draws. Independent draws have 1."""
+        if not len(self.probe):
             return 1.0
         from arviz_stats.base import array_stats
 
-        rows: Ints = np.unique(np.linspace(0, len(self.index) - 1, _EFFICIENCY_ROWS).astype(int))
-        logs = np.stack([self.read(slice(row, row + 1))[:, 0] for row in rows], dtype=float)
-        logs = logs[np.isfinite(logs).all(axis=1)]
-        values = np.exp(logs - logs.max(axis=1, keepdims=True))
-        values = values[np.ptp(values, axis=1) > 1e-9]
-        if not len(values):
-            return 1.0
-        sizes = array_stats.ess(values.reshape(len(values), self.chains, -1), method="mean")
-        return float(np.median(sizes)) / self.draws
+        return float(np.median(array_stats.ess(self.probe, method="mean"))) / self.draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +67,6 @@ class Plain:
     k: Floats
     bad: Bools
     threshold: float
-    efficiency: float
 
 
 def psis_loo(log_likelihood: LogLikelihood) -> Plain:
@@ -70,7 +75,7 @@ def psis_loo(log_likelihood: LogLikelihood) -> Plain:
     elpd, mcse, lpd, k, peak = _by_block(log_likelihood, lambda ll: _loo(ll, efficiency))
     limit = psis.threshold(log_likelihood.draws)
     harmless = (peak < _HARMLESS_RATIO) & np.isfinite(k)
-    return Plain(elpd, mcse, lpd, k, (k > limit) & ~harmless, limit, efficiency)
+    return Plain(elpd, mcse, lpd, k, (k > limit) & ~harmless, limit)
 
 
 def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats]:
@@ -80,16 +85,12 @@ def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats]:
 
 
 def _by_block(source: LogLikelihood, work: Callable[[Floats], Floats]) -> Floats:
-    """``work`` takes rows × draws, which it may overwrite, and gives results × rows."""
+    """``work`` takes draws × rows, and gives results × rows."""
 
     def one(span: slice) -> Floats:
         block = source.read(span)
-        turned = np.empty(block.shape[::-1])
-        # Transposing in tiles keeps both sides in the cache.
-        for draws in spans(len(block), block.shape[1], BLOCK_CELLS // 4):
-            turned[:, draws] = block[draws].T
         with np.errstate(all="ignore"):
-            return work(turned)
+            return work(block)
 
     blocks = spans(len(source.index), source.draws, 4 * BLOCK_CELLS)
     results = np.concatenate(list(in_threads(one, blocks)), axis=1)
@@ -103,19 +104,15 @@ def _by_block(source: LogLikelihood, work: Callable[[Floats], Floats]) -> Floats
     return results
 
 
-def _loo(logs: Floats, efficiency: float) -> Floats:
+def _loo(block: Floats, efficiency: float) -> Floats:
     """Outside the tail, weight × likelihood is constant, so those draws enter by sums alone."""
-    draws = logs.shape[1]
+    draws = len(block)
     length = psis.tail_length(draws, efficiency)
     body = draws - length
-    logs.partition(length, axis=1)
-    top = np.sort(logs[:, : length + 1], axis=1)[:, ::-1]
-    lowest = top[:, -1].copy()
-    top = lowest[:, None] - top
+    smallest, total, squares, lpd = _summarise(block, length)
+    lowest = smallest[:, 0]
+    top = lowest[:, None] - smallest[:, ::-1]
     tail, k = psis.smooth_tail(top)
-    total, squares, lpd = np.concatenate(
-        [_sums(logs[rows], lowest[rows], length) for rows in spans(len(logs), 2 * draws)], axis=1
-    )
 
     gain = tail - top[:, 1:]
     shift = np.maximum(gain.max(axis=1), 0)
@@ -131,30 +128,69 @@ def _loo(logs: Floats, efficiency: float) -> Floats:
     return np.stack([np.where(np.isfinite(lpd), elpd, np.nan), mcse, lpd, k, draws / denominator])
 
 
-def _sums(logs: Floats, lowest: Floats, length: int) -> Floats:
-    """Σ r and Σ r² past the tail, with r = exp(lowest − log-likelihood), and the rows' lpd."""
-    ratios = np.subtract(lowest[:, None], logs)
-    body = np.exp(ratios, out=ratios)[:, length:]
-    ones = np.ones(logs.shape[1])
-    total, squares = body @ ones[length:], np.vecdot(body, body)
-    gain = np.log(np.reciprocal(ratios, out=ratios) @ ones / len(ones))
-    lpd = lowest + gain
-    wide = ~(gain < _LARGEST_EXPONENT)
+def _summarise(block: Floats, length: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each row's ``length`` + 1 smallest values; Σ r and Σ r² past its tail; and its lpd.
+
+    r is the importance ratio over its largest value.
+    """
+    logs = np.array(block, float, order="C")
+    bound = _bound(logs, length + 1)
+    small = _take_below(logs, bound, length + 1)
+    ratios = np.exp(np.subtract(bound, logs, out=logs), out=logs)
+    ones, width = np.ones(len(logs)), small.shape[1]
+    # Each place in ``small`` has left a 1 in these sums.
+    scale, past = np.exp(small[:, 0] - bound), np.exp(small[:, :1] - small[:, length:])
+    total = (ones @ ratios - width) * scale + past.sum(axis=1)
+    squares = (np.einsum("sr,sr->r", ratios, ratios) - width) * scale**2 + np.vecdot(past, past)
+    likelihood = ones @ np.reciprocal(ratios, out=ratios) - width
+    lpd = bound + np.log((likelihood + np.exp(small - bound[:, None]).sum(axis=1)) / len(logs))
+    wide = ~(lpd - bound < _LARGEST_EXPONENT)
     if wide.any():
-        highest = logs[wide].max(axis=1)
-        lpd[wide] = highest + np.log(np.exp(logs[wide] - highest[:, None]).mean(axis=1))
-    return np.stack([total, squares, lpd])
+        lpd[wide] = log_mean_exp(np.asarray(block[:, wide], float))
+    return small[:, : length + 1], total, squares, lpd
 
 
-def _waic(logs: Floats) -> Floats:
-    draws = logs.shape[1]
-    highest = logs.max(axis=1, keepdims=True)
-    likelihood = np.exp(logs - highest)
-    mean = likelihood.mean(axis=1, keepdims=True)
-    logs -= logs.mean(axis=1, keepdims=True)
-    p = np.square(logs, out=logs).sum(axis=1) / (draws - 1)
+def _bound(logs: Floats, count: int) -> Floats:
+    """A value just above each column's ``count`` smallest, without partitioning the column.
+
+    It is the ``count``-th smallest of the minima of small groups of draws.
+    """
+    depth = max(1, int(len(logs) / (2.6 * count)))
+    groups = len(logs) // depth
+    minima = logs[: depth * groups].reshape(depth, groups, -1).min(axis=0)
+    lowest = minima.min(axis=0)
+    minima -= lowest
+    gaps = np.array(minima.T, np.float32, order="C")
+    gaps.partition(count - 1, axis=1)
+    return np.asarray(lowest + gaps[:, count - 1].astype(float) * (1 + 1e-6))
+
+
+def _take_below(logs: Floats, bound: Floats, count: int) -> Floats:
+    """Swap values below a column's bound for the bound, and give them sorted, padded by it."""
+    rows, cells = logs.shape[1], logs.reshape(-1)
+    found = np.flatnonzero(logs < bound)
+    column = (found - found // rows * rows).astype(np.min_scalar_type(rows))
+    found = found[column.argsort(kind="stable")]
+    counts = np.bincount(column, minlength=rows)
+    small: Floats = np.repeat(bound[:, None], max(int(counts.max()), count), axis=1)
+    small[np.arange(small.shape[1]) < counts[:, None]] = cells[found]
+    cells[found] = np.repeat(bound, counts)
+    small.sort(axis=1)
+    return small
+
+
+def log_mean_exp(logs: Floats) -> Floats:
+    """Over the draws. Several times faster than SciPy's logsumexp."""
+    highest = logs.max(axis=0)
+    return np.asarray(highest + np.log(np.exp(logs - highest).mean(axis=0)))
+
+
+def _waic(block: Floats) -> Floats:
+    logs = np.array(block, float)
+    lpd = log_mean_exp(logs)
+    influence = np.exp(logs - lpd)
+    logs -= logs.mean(axis=0)
+    p = np.square(logs, out=logs).sum(axis=0) / (len(logs) - 1)
     # Each draw's influence on the estimate gives its error, by the delta method.
-    likelihood /= mean
-    likelihood -= logs
-    mcse = np.sqrt(likelihood.var(axis=1) / draws)
-    return np.stack([(highest + np.log(mean))[:, 0] - p, mcse, p])
+    influence -= logs
+    return np.stack([lpd - p, np.sqrt(influence.var(axis=0) / len(logs)), p])

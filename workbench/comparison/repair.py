@@ -1,0 +1,83 @@
+"""Leave-one-out scores where PSIS fails: moment matching first, then refits."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from workbench.comparison.held_out import Refitted, Shifted, WithoutRow, thinned
+from workbench.comparison.pointwise import Plain
+from workbench.comparison.refits import Anchor, evidence_ratio, mean_likelihood
+from workbench.comparison.schemes import LeaveOneOut
+from workbench.comparison.tally import MATCHING, PSIS, REFIT, Entry, Tally, Unscored, best
+from workbench.core.arrays import Ints
+from workbench.core.protocols import Runner
+from workbench.core.threads import in_threads
+
+DEFAULT_REFITS = 20
+_MOST_MATCHES = 400
+_TRIAL_MATCHES = 10
+
+
+def unrepaired(plain: Plain, repaired: Ints | None = None) -> Tally:
+    """The PSIS scores of all rows but the repaired ones. As in R, their errors add in squares."""
+    rows = np.delete(np.arange(len(plain.k)), [] if repaired is None else repaired)
+    mcse = plain.mcse[rows]
+    entry = Entry(rows, plain.elpd[rows], mcse, ~plain.bad[rows], PSIS, {PSIS: mcse})
+    return Tally([entry])
+
+
+def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> Tally:
+    """Score every row, with the scheme's budget of refits for those that moment matching leaves.
+
+    By default no refit is spent where the budget would leave most of the bad rows as they are.
+    """
+    bad = np.flatnonzero(plain.bad & scheme.repair)
+    bad = bad[np.argsort(-plain.k[bad], kind="stable")]
+    mended = _by_matching(full, bad)
+    left = bad[~np.isin(bad, _rows(mended))]
+    if (refits := scheme.refits) is None:
+        refits = DEFAULT_REFITS if len(left) <= 2 * DEFAULT_REFITS else 0
+    if tasks := left[:refits].tolist():
+        label = f"{full.posterior.name}: refitting without rows"
+        mended.absorb(runner.map(partial(_by_refit, full, len(tasks)), tasks, label))
+    tally = unrepaired(plain, _rows(mended))
+    tally.parts.append((np.arange(len(plain.k)), WithoutRow(full.sample.theta)))
+    return tally.absorb([mended])
+
+
+def _rows(tally: Tally) -> Ints:
+    return np.array([entry.rows[0] for entry in tally.entries], int)
+
+
+def _by_matching(full: Anchor, bad: Ints) -> Tally:
+    """Try rows from across the range of k first, and give up if none of them is mended."""
+
+    def one(row: int) -> Tally:
+        rows = np.array([row])
+        matched = full.matched(full.changed(rows, 0))
+        # The posterior without a row is the wider one, so only a clear success is believed.
+        if not matched.ratio.good[0]:
+            return Tally()
+        entry = Entry.of(rows, matched.ratio, MATCHING, full.key, sign=-1)
+        return Tally([entry], [(rows, Shifted(matched.moved, matched.log_ratios))])
+
+    bad = bad[:_MOST_MATCHES]
+    trial = np.arange(len(bad)) % max(1, len(bad) // _TRIAL_MATCHES) == 0
+    tally = Tally().absorb(in_threads(one, bad[trial]))
+    return tally.absorb(in_threads(one, bad[~trial])) if tally.entries else tally
+
+
+def _by_refit(full: Anchor, refits: int, row: int) -> Tally:
+    rows, tally = np.array([row]), Tally()
+    try:
+        anchor = full.refit(full.changed(rows, 0), ("row", row), tally)
+    except Unscored as failure:
+        return Tally(findings=[replace(failure.finding, severity="warning")])
+    found = [Entry.of(rows, mean_likelihood(anchor, rows), REFIT, anchor.key)]
+    if anchor.bridgeable:
+        found.append(evidence_ratio(rows, anchor, full))
+    theta = anchor.sample.theta
+    tally.entries.append(best(found))
+    tally.parts.append((rows, Refitted(thinned(theta, theta.shape, refits))))
+    return tally
