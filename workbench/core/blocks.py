@@ -1,7 +1,8 @@
 """How a predictive is stored: as models that can each be evaluated on a block of rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,27 @@ class Draws:
     def average(self, values: Floats) -> Floats:
         """The posterior mean of ``values``, which is draws × rows × anything."""
         if self.weights is None:
-            return np.asarray(values.mean(axis=0))
+            return np.asarray(values[0] if len(values) == 1 else values.mean(axis=0))
         weights = self.weights.reshape(self.weights.shape + (1,) * (values.ndim - 2))
         return np.asarray((weights * np.where(weights > 0, values, 0)).sum(axis=0))
+
+    def thinned(self, most: int) -> "Draws":
+        """At most so many draws, spread over all of them."""
+        if self.law.shape[0] <= most:
+            return self
+        kept = _spread(self.law.shape[0], most)
+        law = self.law.mapped(lambda values: values[kept] if len(values) > 1 else values)
+        if self.weights is None:
+            return Draws(law)
+        weights = self.weights[kept] + 1e-300
+        return Draws(law, weights / weights.sum(axis=0))
+
+
+@cache
+def _spread(total: int, kept: int) -> Ints:
+    """One position from each of ``kept`` equal runs, at no regular stride."""
+    edges = np.arange(kept + 1) * total // kept
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +62,29 @@ class Component:
     efficiency: float = 1.0
     partition: Ints | None = None
 
+    def on(self, rows: Ints) -> Draws:
+        """The draws for some rows, with a column for each even where the rows are alike."""
+        part = self.evaluate(rows)
+        shape = (part.law.shape[0], len(rows))
+        if part.law.shape == shape:
+            return part
+        return replace(part, law=part.law.mapped(lambda p: np.broadcast_to(p, shape + p.shape[2:])))
+
+    def changed(self, change: Callable[[Any, Ints], Law]) -> "Component":
+        """The same draws, with their law replaced by a function of it and the rows."""
+
+        def evaluate(rows: Ints) -> Draws:
+            part = self.on(rows)
+            return replace(part, law=change(part.law, rows))
+
+        return replace(self, evaluate=evaluate)
+
+    def taken(self, positions: Ints) -> "Component":
+        """The same model on some of its rows."""
+        evaluate = self.evaluate
+        partition = None if self.partition is None else self.partition[positions]
+        return replace(self, evaluate=lambda rows: evaluate(positions[rows]), partition=partition)
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -52,7 +94,29 @@ class Block:
     parts: tuple[Draws, ...]
     shares: Floats
 
+    @property
+    def laws(self) -> list[Any]:
+        return [part.law for part in self.parts]
+
     def average(self, given_draw: Callable[[Any], Floats]) -> Floats:
         """The mean over models and draws of a function of the law: rows × anything."""
-        by_model = np.stack([part.average(given_draw(part.law)) for part in self.parts])
-        return Draws(self.parts[0].law, self.shares).average(by_model)
+        return self.mixed([part.average(given_draw(part.law)) for part in self.parts])
+
+    def mixed(self, by_model: Any) -> Floats:
+        """The mean over models of values that are models × rows × anything."""
+        if len(self.parts) == 1:
+            return np.asarray(by_model[0])
+        return Draws(self.parts[0].law, self.shares).average(np.asarray(by_model))
+
+    def probabilities(self) -> Floats:
+        """Rows × classes."""
+        pairs = zip(self.laws, self.parts, strict=True)
+        return self.mixed([law.averaged(part.average) for law, part in pairs])
+
+    def thinned(self, most: int) -> "Block":
+        """The same rows with at most so many draws of each model."""
+        return replace(self, parts=tuple(part.thinned(most) for part in self.parts))
+
+    def alone(self, model: int) -> "Block":
+        """The same rows under one of the models."""
+        return Block(self.rows, (self.parts[model],), np.ones((1, len(self.rows))))

@@ -1,0 +1,90 @@
+"""Matching what users hand in to rows and classes, by label."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.core.arrays import Floats, Ints
+from workbench.core.errors import WorkbenchError, counted, listed
+
+
+def numbers(values: Any, what: str) -> Floats:
+    """A private copy as floats, with NaN for anything missing."""
+    try:
+        if isinstance(values, pd.Series | pd.DataFrame):
+            return np.asarray(values.to_numpy(float, copy=True, na_value=np.nan))
+        return np.array(values, float)
+    except (TypeError, ValueError) as error:
+        raise WorkbenchError(f"{what} must be numbers, in a regular array: {error}.") from error
+
+
+def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
+    """One value for each row, none missing. A series is matched by label, the rest by position."""
+    if isinstance(values, pd.Series):
+        series = in_row_order(values, index, what)
+    elif np.ndim(values) != 1 or len(values) != len(index):
+        raise WorkbenchError(
+            f"{what} has the shape {np.shape(values)}, but there {_are(len(index))}. "
+            "Give one value for each row."
+        )
+    else:
+        series = pd.Series(values, index=index)
+    if (missing := series.isna().to_numpy()).any():
+        raise WorkbenchError(
+            f"{what} is missing for the rows {listed(index[missing])}. "
+            "Fill these in, or leave the rows out."
+        )
+    return series
+
+
+def in_row_order(table: Any, index: pd.Index, what: str) -> Any:
+    """A series or frame with the rows of ``index``, in its order."""
+    if table.index.equals(index):
+        return table
+    if not table.index.is_unique:
+        raise WorkbenchError(
+            f"{what} repeats the row labels {listed(table.index[table.index.duplicated()])}, so "
+            "it can't be matched to the rows. Give unique labels, or the same order."
+        )
+    positions = table.index.get_indexer(index)
+    if (positions < 0).any():
+        raise WorkbenchError(
+            f"{what} has no row labelled {listed(index[positions < 0])}. Rows are matched by "
+            "label: give the same index, or a plain array to match by position."
+        )
+    return table.iloc[positions].set_axis(index)
+
+
+def class_codes(labels: pd.Series, classes: Sequence[Hashable]) -> Ints:
+    """The position of each label among the classes. True and 1 are one label, as in a dict."""
+    codes, distinct = pd.factorize(labels)
+    position = {label: code for code, label in enumerate(classes)}
+    if unknown := [label for label in distinct if label not in position]:
+        raise WorkbenchError(
+            f"The outcomes {listed(unknown)} are not among the classes {listed(classes, 10)}; "
+            f"the first is in row {listed(labels.index[labels.isin(unknown)][:1])}."
+        )
+    return np.asarray(np.array([position[label] for label in distinct])[codes])
+
+
+def class_shares(shares: Any, classes: Sequence[Hashable], what: str) -> Floats:
+    """A mapping from class to share as an array. One class may be left to take the rest."""
+    if not isinstance(shares, Mapping | pd.Series):
+        raise WorkbenchError(f"{what} must map each class to its share: {{{classes[-1]!r}: 0.1}}.")
+    given = dict(shares.items())
+    missing = [label for label in classes if label not in given]
+    if len(missing) > 1 or any(label not in classes for label in given):
+        raise WorkbenchError(
+            f"{what} names {listed(given, 10)}, but the classes are {listed(classes, 10)}."
+        )
+    rest = 1 - numbers(list(given.values()), what).sum()
+    values = numbers([given.get(label, rest) for label in classes], what)
+    if not ((values >= 0).all() and abs(values.sum() - 1) < 1e-6):
+        raise WorkbenchError(f"{what} must be shares that sum to 1, not {listed(values, 10)}.")
+    return values
+
+
+def _are(rows: int) -> str:
+    return f"{'is' if rows == 1 else 'are'} {counted(rows, 'row')}"
