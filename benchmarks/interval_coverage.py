@@ -1,0 +1,75 @@
+"""How often the 95% intervals of wb.metrics hold the truth, alone and for a pair of models.
+
+The truth is each summary on a million rows. Run: python benchmarks/interval_coverage.py [repeats]
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import workbench as wb
+
+# Rows, the intercept and slope of the true log odds, and the rows in a cluster.
+SETTINGS = {
+    "30 rows": (30, 0, 1.5, 1),
+    "40, strong": (40, 0, 5, 1),
+    "500 rows": (500, -1, 1.5, 1),
+    "5 events": (500, -5.6, 1.5, 1),
+    "20 events": (2000, -5.6, 1.5, 1),
+    "20 clusters": (400, -1, 1.5, 20),
+}
+
+
+def simulate(rng, rows, intercept, slope, size):
+    """Outcomes, a calibrated model, an overconfident noisy one, and the clusters."""
+    clusters = np.arange(rows) // size
+
+    def normal():
+        return (rng.normal(size=rows) + rng.normal(size=rows)[clusters]) / np.sqrt(2)
+
+    odds = intercept + slope * normal()
+    y = special.ndtr(normal()) < special.expit(odds)
+    noisy = intercept + 1.4 * (odds - intercept + normal())
+    return y, special.expit(odds), special.expit(noisy), clusters if size > 1 else None
+
+
+def results(y, p, cut, clusters):
+    return [
+        wb.metrics.roc(y, p, clusters=clusters),
+        wb.metrics.precision_recall(y, p, clusters=clusters),
+        wb.metrics.confusion(y, p, threshold=cut, clusters=clusters),
+        wb.metrics.calibration(y, p, clusters=clusters),
+        wb.metrics.net_benefit(y, p, thresholds=[cut], clusters=clusters),
+    ]
+
+
+def tables(y, good, noisy, clusters, cut):
+    first, second = (results(y, p, cut, clusters) for p in (good, noisy))
+    paired = [a.compare(b).table for a, b in zip(first, second, strict=True)]
+    parts = {
+        "calibrated": pd.concat(result.table for result in first),
+        "noisy": pd.concat(result.table for result in second),
+        "paired": pd.concat(paired).rename(columns={"difference": "value"}),
+    }
+    return pd.concat(parts).rename(index={cut: "net_benefit"})
+
+
+def coverage(repeats, rows, intercept, slope, size):
+    rng = np.random.default_rng(0)
+    cut = min(0.5, 10 * special.expit(intercept))
+    truth, held = tables(*simulate(rng, 10**6, intercept, slope, 1), cut).value, []
+    while len(held) < repeats:
+        sample = simulate(rng, rows, intercept, slope, size)
+        if 0 < sample[0].sum() < rows:
+            table = tables(*sample, cut)
+            inside = (table.low - 1e-12 <= truth) & (truth <= table.high + 1e-12)
+            held.append(inside.astype(float).where(table.value.notna()))
+    return pd.concat(held, axis=1).mean(axis=1)
+
+
+if __name__ == "__main__":
+    repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    found = {name: coverage(repeats, *setting) for name, setting in SETTINGS.items()}
+    print(pd.DataFrame(found).round(3).to_string())

@@ -1,0 +1,102 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from scipy import stats
+from sklearn import metrics as sk
+
+import workbench as wb
+
+RNG = np.random.default_rng(4)
+INDEX = pd.Index([f"row {i}" for i in range(200)])
+
+
+def problem(classes):
+    p = RNG.dirichlet(np.ones(len(classes)), 200)
+    y = pd.Series([RNG.choice(classes, p=row) for row in p], INDEX)
+    return wb.Predictive.from_probabilities(p, classes, INDEX), y, p
+
+
+def test_two_classes_with_y_matched_by_label():
+    predictive, y, p = problem(["No", "Yes"])
+    result = wb.evaluate(predictive, y.iloc[::-1])
+    assert result.table.value["auc"] == result.roc.auc == approx(sk.roc_auc_score(y, p[:, 1]))
+    assert result.table.value["log_score"] == approx(sk.log_loss(y, p))
+    assert result.findings == () and "class 'Yes'" in repr(result)
+    assert pickle.loads(pickle.dumps(result)).compare(result).table.difference.eq(0).all()
+
+
+def test_a_loss_sets_the_threshold():
+    predictive, y, _ = problem(["No", "Yes"])
+    loss = wb.losses.table({"treat": {"No": 1, "Yes": 0}, "wait": {"No": 0, "Yes": 4}})
+    result = wb.evaluate(predictive, y, loss=loss)
+    assert result.confusion.threshold == approx(0.2)
+    assert result.table.value["loss"] == approx(wb.decide(predictive, loss).assess(y).loss)
+
+
+def test_many_classes_equal_scikit_learn():
+    predictive, y, p = problem(["a", "b", "c"])
+    values = wb.evaluate(predictive, y).table.value
+    assert values["brier"] == approx(sk.brier_score_loss(y, p))
+    assert values["log_score"] == approx(sk.log_loss(y, p))
+    assert values["mean_auc"] == approx(sk.roc_auc_score(y, p, multi_class="ovr"))
+    assert values["accuracy"] == approx(np.mean(predictive.probabilities.idxmax(axis=1) == y))
+
+
+def test_a_held_out_predictive_brings_outcomes_clusters_and_findings():
+    predictive, y, p = problem(["No", "Yes"])
+    doubt, clusters = wb.Finding("high-r-hat", "warning", "…"), np.arange(200) // 10
+    held_out = replace(
+        predictive, origin="held-out", observed=y, clusters=clusters, findings=(doubt,)
+    )
+    result = wb.evaluate(held_out)
+    by_cluster = ((p[:, 1] - (y == "Yes")) ** 2).groupby(clusters).mean()
+    assert result.table.se["brier"] == approx(stats.sem(by_cluster))
+    assert result.findings == (doubt,)
+    assert wb.metrics.roc(None, held_out, positive="Yes").table.equals(result.roc.table)
+    trained = wb.evaluate(replace(predictive, origin="training", observed=y))
+    assert [finding.code for finding in trained.findings] == ["training-rows"]
+
+
+def test_copies_of_rows_in_one_cluster_add_no_certainty():
+    _, y, p = problem([0, 1])
+    rows = np.repeat(np.arange(200), 5)
+    for metric in (wb.metrics.roc, wb.metrics.confusion):
+        once = metric(y.to_numpy(), p[:, 1]).table
+        copied = metric(y.to_numpy()[rows], p[rows, 1], clusters=rows).table
+        assert copied.to_numpy() == approx(once.to_numpy(), rel=0.06)
+
+
+def test_requests_that_make_no_sense():
+    predictive, y, p = problem(["a", "b", "c"])
+    for call, cause in [
+        (lambda: wb.evaluate(p, y), "takes a Predictive"),
+        (lambda: wb.evaluate(predictive), "Pass them as y"),
+        (lambda: wb.evaluate(predictive, y.str.upper()), "not among the classes"),
+        (lambda: wb.evaluate(predictive, y).plot("pit"), "The plots here"),
+    ]:
+        with pytest.raises(wb.WorkbenchError, match=cause):
+            call()
+
+
+@pytest.mark.parametrize("classes", [["<b>", "$_$"], ["<b>", "$_$", "_c"]])
+def test_class_results_print_and_plot_with_labels_as_text(classes):
+    result = wb.evaluate(*problem(classes)[:2])
+    parts = [result.roc, result.precision_recall, result.calibration, result.one_vs_rest]
+    for part in filter(None, [result, result.confusion, result.compare(result), *parts]):
+        assert "<b>" not in part._repr_html_() and "95% intervals" in repr(part)
+    for kind in ["calibration", "roc", "precision-recall", "net-benefit"][: 6 - len(classes)]:
+        assert result.plot(kind).lines
+    ax = result.plot("confusion")
+    ax.figure.canvas.draw()
+    assert sum(int(text.get_text()) for text in ax.texts) == 200
+
+
+def test_number_results_print_and_plot():
+    result = wb.evaluate(wb.Predictive.from_draws(RNG.normal(size=(99, 50))), RNG.normal(size=50))
+    assert "crps" in repr(result) and result.roc is None
+    assert all(result.plot(kind).lines for kind in ["pit", "coverage", "predictions"])
+    assert len(result.compare(result).plot().get_yticklabels()) == len(result.table)
