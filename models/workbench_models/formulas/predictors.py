@@ -37,7 +37,7 @@ def learn_predictors(formula: Formula, frame: pd.DataFrame) -> dict[str, Any]:
 
 
 class Predictors:
-    def __init__(self, formula: Formula, learnt: Stored) -> None:
+    def __init__(self, formula: Formula, learnt: Stored, centre: bool = True) -> None:
         self.formula = formula
         self.variables = {
             node: variables.restore(node, learnt["variables"][str(node)])
@@ -49,7 +49,7 @@ class Predictors:
             if variable.levels is None
             for name in variable.source.names()
         }
-        self.design = Design(formula.terms, self.variables)
+        self.design = Design(formula.terms, self.variables, centre)
 
     def rows(self, new: pd.DataFrame) -> pd.DataFrame:
         """The complete columns that a prediction needs."""

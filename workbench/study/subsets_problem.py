@@ -1,0 +1,109 @@
+"""A formula and its data, checked and reduced to the cross-products that all subsets need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError, counted, listed
+from workbench_models.formulas.columns import numbers
+from workbench_models.formulas.predictors import (
+    Predictors,
+    learn_predictors,
+    offset_of,
+    training_rows,
+)
+from workbench_models.formulas.stored import Stored
+from workbench_models.formulas.terms import Formula
+
+MOST_TERMS = 25
+MOST_COLUMNS = 200
+# Below this eigenvalue of the correlations, rounding would show in the models' probabilities.
+_SINGULAR = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """``gram`` is of the columns and then the outcome, each centred and divided by its length."""
+
+    predictors: Predictors
+    rows: int
+    gram: Floats
+    means: Floats
+    lengths: Floats
+    centre: float
+    scale: float
+
+    @property
+    def terms(self) -> list[str]:
+        return list(self.predictors.design.terms)[1:]
+
+    @property
+    def widths(self) -> list[int]:
+        return [span.stop - span.start for span in self.predictors.design.terms.values()][1:]
+
+    def standardised(self, frame: pd.DataFrame) -> tuple[Floats, Floats]:
+        """New rows' columns, and each one's outcome under the intercept and offset alone."""
+        x = self.predictors.design.matrix(frame)[:, 1:]
+        x -= self.means
+        x /= self.lengths
+        return x, self.centre + offset_of(self.predictors.formula, frame)
+
+
+def posed(text: str, data: pd.DataFrame, exact_fit_allowed: bool) -> Problem:
+    formula, frame = training_rows(text, data)
+    _check_formula(formula)
+    predictors = Predictors(formula, Stored(learn_predictors(formula, frame)), centre=False)
+    names = [*predictors.design.names[1:], formula.outcome]
+    _check_size(len(frame), len(names) - 1)
+    y = numbers(frame[formula.outcome]) - offset_of(formula, frame)
+    matrix = np.column_stack([predictors.design.matrix(frame)[:, 1:], y])
+    ranges = np.ptp(matrix, axis=0)
+    if constant := [name for name, width in zip(names, ranges, strict=True) if width == 0]:
+        raise WorkbenchError(f"{listed(constant)} is the same in every row, and must vary.")
+    means = matrix.mean(axis=0)
+    matrix -= means
+    matrix /= ranges
+    gram = matrix.T @ matrix
+    norms = np.sqrt(np.diag(gram))
+    gram /= np.outer(norms, norms)
+    _check_rank(gram[:-1, :-1], names, "leave one out, or center() the factors of a product")
+    if not exact_fit_allowed:
+        _check_rank(gram, names, "BIC is infinite for an exact fit, so use the g-prior")
+    lengths = norms * ranges
+    return Problem(predictors, len(frame), gram, means[:-1], lengths[:-1], means[-1], lengths[-1])
+
+
+def _check_formula(formula: Formula) -> None:
+    if formula.varying or () not in formula.terms:
+        raise WorkbenchError(
+            "Every subset has an intercept and no varying effects. Take the 0 or the (… | …) out "
+            "of the formula, or fit such models with wb.fit."
+        )
+    if not 1 <= (terms := len(formula.terms) - 1) <= MOST_TERMS:
+        raise WorkbenchError(
+            f"The formula has {counted(terms, 'term')}. Subsets are enumerated for 1 to "
+            f"{MOST_TERMS} terms ({2**MOST_TERMS:,} models), and each further term would double "
+            "the time. For more, fit one model of them all with wb.fit and a narrow prior."
+        )
+
+
+def _check_size(rows: int, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise WorkbenchError(
+            f"The terms make {columns:,} columns, past the limit of {MOST_COLUMNS} for all "
+            "subsets. Leave out a large factor, or merge its levels."
+        )
+    if rows < columns + 4:
+        raise WorkbenchError(
+            f"The terms make {counted(columns, 'column')}, which need at least {columns + 4} "
+            f"rows, and the data have {rows}. Use fewer terms."
+        )
+
+
+def _check_rank(gram: Floats, names: list[str], cure: str) -> None:
+    values, vectors = np.linalg.eigh(gram)
+    if values[0] < _SINGULAR:
+        involved = [names[j] for j in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-4)]
+        raise WorkbenchError(f"One of {listed(involved, 10)} follows from the others: {cure}.")
