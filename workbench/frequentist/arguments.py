@@ -20,11 +20,12 @@ def share(name: str, value: Any) -> float:
 
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """A whole number in a range. 1e6 counts as one."""
-    if not isinstance(value, Real) or not least <= value < math.inf or value % 1:  # type: ignore[operator]
+    is_number: bool = isinstance(value, Real)
+    if not is_number or not least <= value < math.inf or value % 1:
         raise WorkbenchError(f"{name} is {value!r}. Give a whole number of at least {least:,}.")
-    if value > most:  # type: ignore[operator]
+    if value > most:
         raise WorkbenchError(f"{name} is {value!r}, past the limit of {most:,.0f}. Give less.")
-    return math.floor(value)
+    return int(value)
 
 
 def seed_of(seed: int | None) -> int:

@@ -1,5 +1,8 @@
 """The likelihood-ratio statistic on data simulated from the fitted null."""
 
+import math
+from itertools import batched
+
 import numpy as np
 
 from workbench.core.arrays import Floats, Rng
@@ -8,13 +11,14 @@ from workbench.core.findings import Finding, Findings, Severity
 from workbench.core.optimum import Optimum
 from workbench.core.protocols import Posterior
 from workbench.core.seeds import stream
-from workbench.frequentist.pairs import Pair, highest, usable
+from workbench.frequentist.pairs import Pair, Settings, highest, usable
 
 _PILOT = 20
+_BATCHES = 20
 
 
 def simulated_statistics(
-    pair: Pair, null: Optimum, full: Optimum, regular: bool, replications: int, seed: int
+    pair: Pair, null: Optimum, full: Optimum, regular: bool, replications: int, settings: Settings
 ) -> tuple[Floats, Findings]:
     """NaN where a maximum wasn't found."""
     for posterior in (pair.null, pair.full):
@@ -24,6 +28,8 @@ def simulated_statistics(
         [optimum if optimum.problem is None else posterior.sample.theta]
         for optimum, posterior in [(null, pair.null), (full, pair.full)]
     ]
+
+    seed = settings.seed
 
     def statistic(k: int, extra: int) -> float:
         rng = stream(seed, "bootstrap", k)
@@ -38,7 +44,13 @@ def simulated_statistics(
 
     pilot = 0 if regular else _PILOT
     missed = sum(not abs(statistic(k, 3) - statistic(k, 0)) < 0.05 for k in range(pilot))
-    statistics = np.array([statistic(k, 3 if missed else 0) for k in range(replications)])
+    with settings.runner() as runner:
+        batches = runner.map(
+            lambda batch: [statistic(k, 3 if missed else 0) for k in batch],
+            list(batched(range(replications), math.ceil(replications / _BATCHES))),
+            "bootstrap",
+        )
+    statistics = np.concatenate(batches)
     return statistics, (*_several_maxima(missed), *_failures(statistics), *_fixed_lags(pair))
 
 

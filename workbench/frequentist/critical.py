@@ -124,9 +124,9 @@ class Statistic:
         return min(1, chance), error + n * self.summation.single.lost
 
     def checked_rejections(self, n: int, level: float, chance: float) -> tuple[float, float]:
-        """The same, with the change under cells twice as wide added to the error."""
+        """The same, with thrice the change under coarser cells added to the error."""
         value, error = self.rejections(n, level, chance)
         if self.truth.discrete:
             return value, error
         coarse, _ = Statistic(self.ratio, self.truth, 2).rejections(n, level, chance)
-        return value, error + abs(value - coarse)
+        return value, error + 3 * abs(value - coarse)

@@ -12,6 +12,7 @@ import pandas as pd
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.findings import Finding, Findings
+from workbench.core.psis import smooth
 from workbench.core.seeds import stream
 from workbench.frequentist.arguments import named, running, seed_of, whole
 
@@ -51,12 +52,15 @@ class Trials:
 
     @property
     def fragile(self) -> bool:
-        """Whether five replications hold nearly all of the losses' variance."""
+        """Whether five replications hold nearly all the variance, or much and the tail has none."""
         scale = np.abs(self.losses).max()
         if not 0 < scale < np.inf or np.ptp(self.losses) < 1e-9 * scale:
             return False
         squares = np.sort(np.square(self.losses / scale - (self.losses / scale).mean()))
-        return bool(squares[-5:].sum() > 0.85 * squares.sum())
+        held = squares[-5:].sum() / squares.sum()
+        if not 0.3 < held <= 0.85 or len(squares) < 1000:
+            return bool(held > 0.85)
+        return bool(smooth(np.log(np.abs(self.losses / scale).clip(1e-300))).k > 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +146,7 @@ def doubts(runs: Mapping[Hashable, Mapping[str, Trials]], where: str) -> Finding
             findings.append(Finding("risk-not-finite", "error", message, name))
         if fragile := [k for k, run in runs.items() if run[name].fragile]:
             message = (
-                f"Five replications hold over 85% of the variance of the loss {where} "
+                f"Five replications hold much of the variance of the loss {where} "
                 f"{listed(fragile)}. Large losses are rare, so mcse is unreliable and the risk "
                 f"may be infinite. Raise replications, or use a bounded loss."
             )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -87,22 +87,24 @@ def likelihood_ratio_test(
     method: Literal["chi-squared", "bootstrap"] = "chi-squared",
     replications: int = 999,
     seed: int | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
 ) -> LikelihoodRatioTest:
     """Test a model against a larger one that contains it: λ = 2 (max ℓ_full − max ℓ_null).
 
     Each likelihood is maximised without its prior; the draws only start the search.
     ``"chi-squared"`` refers λ to Wilks's limit. ``"bootstrap"`` simulates ``replications`` data
     sets from the fitted null and gives p = (1 + #{λ* ≥ λ}) / (1 + replications), which also holds
-    on boundaries, in small samples and between models that aren't nested. The seed is the null
-    fit's unless one is given.
+    on boundaries, in small samples and between models that aren't nested. The seed, executor and
+    progress setting are those of the null's study, unless given.
     """
     if method not in ("chi-squared", "bootstrap"):
         raise WorkbenchError(f"The method {method!r} is unknown. Use 'chi-squared' or 'bootstrap'.")
     replications, pair = whole("replications", replications, 19), paired(null, full)
-    seed = pair.null.seed if seed is None else whole("seed", seed, 0)
+    settings = null._settings.replaced(seed, executor, progress)
     low, high = _maximum(pair.null), _maximum(pair.full)
     counts = [identified(pair.null, low), identified(pair.full, high)]
-    relation = _relation(pair, counts, seed)
+    relation = _relation(pair, counts, settings.seed)
     statistic, df = 2 * (high.value - low.value), counts[1] - counts[0]
     findings = gathered(*map(_inherited, (pair.null, pair.full)), _unnested(pair, relation, method))
     if relation.nested:
@@ -110,7 +112,7 @@ def likelihood_ratio_test(
     simulated, mcse = None, 0.0
     if method == "bootstrap":
         regular = not (relation.singular or low.problem or high.problem)
-        simulated, doubts = simulated_statistics(pair, low, high, regular, replications, seed)
+        simulated, doubts = simulated_statistics(pair, low, high, regular, replications, settings)
         simulated = np.maximum(simulated, 0) if relation.nested else simulated
         p_value = (1 + int((~(simulated < statistic - _TIE)).sum())) / (1 + replications)
         mcse = math.sqrt(p_value * (1 - p_value) / replications)

@@ -1,5 +1,6 @@
 """Whether the full model can imitate the null, and whether it is regular where it does."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -90,7 +91,7 @@ def _imitation(pair: Pair, point: Floats, rng: Rng) -> tuple[Terms, Density] | N
 
     def terms(densities: tuple[Density, ...], theta: Floats, rows: Ints) -> Floats:
         if rowless:  # whole data sets stand in for rows
-            return np.stack([d.log_likelihood(theta) for d in densities], 1) / np.sqrt(count)
+            return np.stack([d.log_likelihood(theta) / math.sqrt(count) for d in densities], 1)
         return densities[0].pointwise(theta, rows)
 
     target, rows = terms(nulls, point[None], pair.order), np.arange(len(pair.order))
@@ -99,9 +100,8 @@ def _imitation(pair: Pair, point: Floats, rng: Rng) -> tuple[Terms, Density] | N
 
 def _distance(misfit: Terms, theta: Floats) -> Floats:
     with np.errstate(all="ignore"):
-        return np.nan_to_num(
-            np.square(misfit(np.atleast_2d(theta))).sum(axis=1), nan=np.inf, posinf=np.inf
-        )
+        squares = np.square(misfit(np.atleast_2d(theta))).sum(axis=1)
+    return np.where(np.isnan(squares), np.inf, squares)
 
 
 def _slopes(misfit: Terms, point: Floats, scale: Floats) -> Floats:
@@ -109,7 +109,7 @@ def _slopes(misfit: Terms, point: Floats, scale: Floats) -> Floats:
 
     def differences(steps: Floats) -> Floats:
         change = misfit(point + np.diag(steps)) - misfit(point - np.diag(steps))
-        return np.nan_to_num(change.T / (2 * steps), nan=0, posinf=0, neginf=0)
+        return np.where(np.isfinite(change.T), change.T / (2 * steps), 0)
 
     steep = np.linalg.norm(differences(0.01 * scale), axis=0)
     return differences(np.minimum(0.01 / steep, 0.05 * np.maximum(scale, 1)))

@@ -1,6 +1,7 @@
 """Two fitted models of the same rows: their maxima, and data simulated for both."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,7 +12,18 @@ from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.comparability import align
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.optimum import Optimum, maximum_likelihood
-from workbench.core.protocols import Density, Posterior
+from workbench.core.protocols import Density, Posterior, Runner
+
+
+class Settings(Protocol):
+    """The seed, executor and progress setting of a fit's study."""
+
+    @property
+    def seed(self) -> int: ...
+
+    def replaced(self, seed: int | None, executor: Any, progress: bool | None) -> "Settings": ...
+
+    def runner(self) -> AbstractContextManager[Runner]: ...
 
 
 class Fitted(Protocol):
@@ -19,6 +31,9 @@ class Fitted(Protocol):
 
     @property
     def _posterior(self) -> Posterior: ...
+
+    @property
+    def _settings(self) -> Settings: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +53,9 @@ class Pair:
     def _recoded(self, values: Floats) -> Floats:
         ours, theirs = self.null.outcome, self.full.outcome
         if ours.classes and theirs.classes and set(ours.classes) == set(theirs.classes):
-            return np.array([theirs.classes.index(c) for c in ours.classes])[values.astype(int)]
+            return np.asarray(
+                np.take([*map(theirs.classes.index, ours.classes)], values.astype(int))
+            )
         seen, wanted = ours.values[self.order].ravel(), theirs.values.ravel()
         if not (ours.classes or theirs.classes) or np.array_equal(seen, wanted):
             return values

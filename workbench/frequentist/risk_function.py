@@ -143,7 +143,9 @@ def _maximum(
 
 def _too_close(maximum: pd.DataFrame) -> Findings:
     best, rest = maximum.iloc[0], maximum.iloc[1:]
-    close = rest.index[rest["risk"] - best["risk"] <= 2 * np.hypot(rest["mcse"], best["mcse"])]
+    # An error as large as its risk comes from a heavy tail, which only hides a larger risk.
+    errors = np.hypot(np.minimum(rest["mcse"], rest["risk"].abs() / 4), best["mcse"])
+    close = rest.index[rest["risk"] - best["risk"] <= 2 * errors]
     if close.empty:
         return ()
     message = (

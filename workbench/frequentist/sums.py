@@ -121,7 +121,7 @@ class Summation:
         values = values[mass > 0]
         return min(
             (max(0.0, (n - 1) * float(special.logsumexp(rate * values + logs))) + 30) / rate
-            for rate in 4.0 ** np.arange(-8, 9)
+            for rate in (math.ldexp(1, k) for k in range(-16, 17, 2))
         )
 
     def _first(self, window: tuple[float, float]) -> Sum:
