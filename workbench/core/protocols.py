@@ -31,7 +31,7 @@ class Outcome:
     values: Floats
     index: pd.Index
     labelled: bool
-    measure: tuple[Literal["mass", "density"], ...]
+    measure: tuple[Literal["mass", "density", "density with point masses"], ...]
     classes: tuple[Hashable, ...] | None = None
     side: str = ""
 

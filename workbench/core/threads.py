@@ -5,8 +5,10 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -14,6 +16,8 @@ from threadpoolctl import ThreadpoolController
 BLOCK_CELLS = 2**17
 
 _worker = threading.local()
+_limit_lock = threading.Lock()
+_limits: list[Any] = []
 
 
 def cores() -> int:
@@ -36,7 +40,7 @@ def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         return
     pending: deque[Future[R]] = deque()
     with (
-        _thread_pools().limit(limits=1, user_api="blas"),
+        one_blas_thread(),
         ThreadPoolExecutor(cores(), initializer=_mark_busy) as pool,
     ):
         for item in chain(head, remaining):
@@ -45,6 +49,20 @@ def in_threads[T, R](work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep BLAS from adding threads to ours. The last of several users puts the limit back."""
+    with _limit_lock:
+        _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()
 
 
 def _mark_busy() -> None:

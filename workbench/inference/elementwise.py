@@ -1,0 +1,98 @@
+"""PyTensor's elementwise operations as NumPy functions, in double precision."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from pytensor import scalar
+from pytensor.graph import Constant
+from pytensor.tensor.utils import import_func_from_string
+from scipy import special
+
+from workbench.core.arrays import Floats
+
+
+def widened(dtype: str) -> str:
+    """Floats are always doubles here, whatever the model was written in."""
+    return "float64" if dtype.startswith("float") else dtype
+
+
+def elementwise(node: Any) -> Callable[..., Floats]:
+    """The function of an ``Elemwise`` node. It broadcasts, so a leading batch axis is free."""
+    op = node.op.scalar_op
+    dtype = widened(node.outputs[0].dtype)
+    function = _function(op, node, dtype)
+    # NumPy would take the log of a small integer in half precision.
+    promoted = [
+        i
+        for i, x in enumerate(node.inputs)
+        if dtype == "float64" != widened(x.dtype) and not (i == 0 and isinstance(op, _SELECTORS))
+    ]
+    if not promoted:
+        return function
+    return lambda *xs: function(
+        *(np.asarray(x, dtype) if i in promoted else x for i, x in enumerate(xs))
+    )
+
+
+def _function(op: Any, node: Any, dtype: str) -> Callable[..., Floats]:
+    if isinstance(op, scalar.Cast):
+        return lambda x: np.asarray(x, dtype)
+    if isinstance(op, scalar.Pow) and _is_two(node.inputs[1]):
+        return lambda x, _: np.square(x)
+    if type(op) in _OWN:
+        return _OWN[type(op)]
+    if getattr(op, "nfunc_spec", None):
+        name, arity, _ = op.nfunc_spec
+        ufunc: Callable[..., Floats] = import_func_from_string(name)
+        return ufunc if len(node.inputs) == arity else lambda *xs: reduce(ufunc, xs)
+    return np.vectorize(op.impl, otypes=[widened(out.dtype) for out in node.outputs])
+
+
+def _is_two(variable: Any) -> bool:
+    return isinstance(variable, Constant) and variable.data.size == 1 and variable.data.item() == 2
+
+
+def _switch(condition: Floats, yes: Floats, no: Floats) -> Floats:
+    # Most switches guard against invalid parameters, and pass everything.
+    if np.all(condition):
+        return _like(yes, condition, no)
+    return np.where(condition, yes, no) if np.any(condition) else _like(no, condition, yes)
+
+
+def _like(value: Floats, *others: Floats) -> Floats:
+    shape = np.broadcast(value, *others).shape
+    return value if np.shape(value) == shape else np.broadcast_to(value, shape)
+
+
+# These two are several times faster than logaddexp and expit, which don't use SIMD.
+def _softplus(x: Floats) -> Floats:
+    work = np.asarray(np.abs(x))
+    np.log1p(np.exp(np.negative(work, out=work), out=work), out=work)
+    work += np.maximum(x, 0.0)
+    return work
+
+
+def _sigmoid(x: Floats) -> Floats:
+    work = np.asarray(np.negative(x))
+    np.exp(work, out=work)
+    work += 1.0
+    return np.reciprocal(work, out=work)
+
+
+def _log1mexp(x: Floats) -> Floats:
+    return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+
+
+_SELECTORS = (scalar.Switch, scalar.Second)
+_OWN: dict[type, Callable[..., Floats]] = {
+    scalar.Switch: _switch,
+    scalar.Second: lambda shape, value: _like(value, shape),
+    scalar.Identity: lambda x: x,
+    scalar.Clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    scalar.Softplus: _softplus,
+    scalar.Sigmoid: _sigmoid,
+    scalar.Log1mexp: _log1mexp,
+    scalar.TriGamma: lambda x: special.zeta(2, x),
+}

@@ -1,0 +1,145 @@
+"""Compile a template's log density and gradient, once, into the C function that nutpie calls.
+
+The function reads every array through a table of addresses and lengths, so one compiled kernel
+serves all data, all row weights, and all numbers of parameters.
+"""
+
+import hashlib
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import pytensor
+from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
+from pytensor.compile.mode import get_mode
+from pytensor.graph import FunctionGraph
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
+
+from workbench.core.arrays import Floats
+from workbench.inference.density import ModelDensity
+from workbench.inference.locking import GRAPH_LOCK
+from workbench.inference.templates import Template
+
+_SOURCE = """
+def log_density(dim, theta, gradient, value, table_address):
+    table = carray(pointer(table_address), {entries}, np.int64)
+    try:
+        results = function({arguments})
+        out = carray(pointer(gradient), dim, np.float64)
+        i = 0
+{copies}
+        carray(pointer(value), 1, np.float64)[0] = results[0].item()
+    except Exception:
+        return 1
+    for slope in out:
+        if not np.isfinite(slope):
+            return 3
+    return 0 if np.isfinite(results[0].item()) else 4
+"""
+_COPY = """
+        for slope in results[{}].flat:
+            out[i] = slope
+            i += 1"""
+_EXPAND = """
+def expand(dim, expanded, theta, out, table_address):
+    source, copy = carray(pointer(theta), dim, np.float64), carray(pointer(out), dim, np.float64)
+    for i in range(dim):
+        copy[i] = source[i]
+    return 0
+"""
+# Pointers are passed as integers, so that a piece of theta is an address plus an offset.
+_SIGNATURE = numba.int64(*[numba.int64] * 5)
+
+_kernels: dict[Template, Any] = {}
+
+
+def compile_kernel(density: ModelDensity) -> Any:
+    """The C function of a density's form. A second call for that form costs nothing."""
+    template = density.whole.template
+    if template not in _kernels:
+        with GRAPH_LOCK, warnings.catch_warnings():
+            warnings.simplefilter("ignore", numba.NumbaWarning)
+            warnings.filterwarnings("ignore", "Numba will use object mode")
+            _expand()
+            _kernels[template] = _kernels.get(template) or _kernel(template)
+    return _kernels[template]
+
+
+def nutpie_model(density: ModelDensity, weights: Floats, start: Callable[[int], Floats]) -> Any:
+    """What ``nutpie.sample`` takes. Its one variable is ``theta``."""
+    graph, dim = density.graph, density.dim
+    arrays = [weights, *density.whole.data]
+    table = [
+        *(
+            n
+            for span, shape in zip(graph.parameters.values(), graph.shapes, strict=True)
+            for n in (8 * span.start, *shape)
+        ),
+        *(n for array in arrays for n in (array.ctypes.data, *array.shape)),
+    ]
+    return CompiledPyMCModel(
+        compiled_logp_func=compile_kernel(density),
+        compiled_expand_func=_expand(),
+        initial_point_func=start,
+        shared_data=dict(enumerate(arrays)),  # Keeps the table's addresses alive.
+        shared_var_keys={},
+        user_data=np.array(table, np.int64),
+        n_expanded=dim,
+        shape_info=(["theta"], [slice(dim)], [(dim,)]),
+        logp_func=None,
+        expand_func=None,
+        dims={},
+        _n_dim=dim,
+        _shapes={"theta": (dim,)},
+        _coords={},
+    )
+
+
+def _kernel(template: Template) -> Any:
+    inputs, [value] = template.graph
+    mode = get_mode("NUMBA")
+    graph: FunctionGraph = pytensor.function(
+        inputs, [value, *template.slopes], mode=mode, on_unused_input="ignore"
+    ).maker.fgraph
+    function, key = numba_funcify_and_cache_key(graph)
+    source = _SOURCE.format(
+        entries=sum(1 + x.ndim for x in inputs),
+        arguments=", ".join(_arguments(inputs, template.varying)),
+        copies="".join(_COPY.format(i + 1) for i in range(template.varying)),
+    )
+    return _c_function(source, "log_density", key, function=function)
+
+
+def _arguments(inputs: Sequence[Any], varying: int) -> list[str]:
+    arguments, entry = [], 0
+    for i, x in enumerate(inputs):
+        address = f"{'theta + ' * (i < varying)}table[{entry}]"
+        shape = "".join(f"table[{entry + 1 + axis}], " for axis in range(x.ndim))
+        arguments.append(
+            f"carray(pointer({address}), ({shape}), np.{np.dtype(x.dtype).type.__name__})"
+        )
+        entry += 1 + x.ndim
+    return arguments
+
+
+@cache
+def _expand() -> Any:
+    return _c_function(_EXPAND, "expand", "")
+
+
+def _c_function(source: str, name: str, key: str | None, **names: Any) -> Any:
+    """Compiled, or read from PyTensor's cache on disk. A graph with no key can't be cached."""
+    if key is not None:
+        key = hashlib.sha256(f"{source}{key}{pytensor.config.numba__fastmath}".encode()).hexdigest()
+    names |= {
+        "__name__": __name__,
+        "np": np,
+        "carray": numba.carray,
+        "pointer": address_as_void_pointer,
+    }
+    function = compile_numba_function_src(source, name, names, cache_key=key)
+    return numba.cfunc(_SIGNATURE, cache=key is not None and pytensor.config.numba__cache)(function)

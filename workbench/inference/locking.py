@@ -1,0 +1,15 @@
+"""PyTensor's graph building isn't thread-safe, so one thread does it at a time."""
+
+import threading
+from functools import cached_property
+from typing import Any
+
+GRAPH_LOCK = threading.RLock()
+
+
+class built_once[T](cached_property[T]):
+    """A cached property that is built under the lock, and read without it."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        with GRAPH_LOCK:
+            return super().__get__(instance, owner)

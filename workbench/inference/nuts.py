@@ -1,0 +1,116 @@
+"""NUTS by nutpie, which samples on threads of its own while Python goes on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import nutpie
+
+from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError, listed
+from workbench.core.threads import cores, one_blas_thread
+from workbench.inference.density import ModelDensity
+from workbench.inference.kernel import nutpie_model
+
+type Progress = Callable[[float], None]
+
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "lp": "logp",
+    "tree_depth": "depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "acceptance_rate": "mean_tree_accept",
+}
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A sampler's settings. ``draws`` and ``tune`` are for each chain."""
+
+    draws: int = 1000
+    tune: int | None = None
+    chains: int = 4
+    target_accept: float | None = None
+    sampler: Literal["nuts", "laplace"] = "nuts"
+
+
+@dataclass(frozen=True, eq=False)
+class Chains:
+    """Draws of theta, chains × draws × dim, and the sampler's statistics for each."""
+
+    theta: Floats
+    stats: dict[str, Floats]
+
+
+def starting_points(density: ModelDensity, weights: Floats, seed: int, count: int) -> Floats:
+    """Points around PyMC's initial point at which the density is finite."""
+    graph, rng = density.graph, np.random.default_rng(seed)
+    continuous = np.ones(graph.dim)
+    for name in graph.discrete:
+        continuous[graph.parameters[name]] = 0
+    found = np.empty((0, graph.dim))
+    for spread in (1, 1, 1, 1, 0.1, 0.01, 1e-4, 2, 4, 8):
+        tried = graph.start + spread * continuous * rng.uniform(-1, 1, (count, graph.dim))
+        found = np.vstack([found, tried[np.isfinite(density.log_density(tried, weights))]])
+        if len(found) >= count:
+            break
+    if not len(found):
+        values = graph.function(list(graph.terms.values()))(*graph.split(graph.start[None]))
+        terms = zip(graph.terms, values, strict=True)
+        if gaps := [x.name for x in graph.model.data_vars if np.isnan(graph.known.get(x, 0)).any()]:
+            raise WorkbenchError(
+                f"The input {listed(gaps)} has NaN in it. Fill or drop those rows."
+            )
+        raise WorkbenchError(
+            f"The density is zero wherever sampling could start, because of "
+            f"{listed(name for name, term in terms if not np.isfinite(term).all())}. Check that "
+            "the data lie in the likelihood's support and hold no NaN, or set an initval."
+        )
+    return np.resize(found, (count, graph.dim))
+
+
+def run_nuts(
+    density: ModelDensity, sampling: Sampling, weights: Floats, seed: int, progress: Progress
+) -> Chains:
+    """``progress`` is called often with the share that is done, and may raise to stop."""
+    starts = starting_points(density, weights, seed, 16 * sampling.chains)
+    options = {} if sampling.target_accept is None else {"target_accept": sampling.target_accept}
+    done = [0.0]
+
+    def report(chains: list[Any]) -> None:
+        done[0] = sum(c.finished_draws for c in chains) / sum(c.total_draws for c in chains)
+
+    # nutpie tries seeds until it finds a point with a finite gradient too.
+    model = nutpie_model(density, weights, lambda key: starts[key % len(starts)].copy())
+    with one_blas_thread():
+        sampler = nutpie.sample(
+            model,
+            draws=sampling.draws,
+            tune=sampling.tune,
+            chains=sampling.chains,
+            cores=min(cores(), sampling.chains),
+            seed=seed,
+            save_warmup=False,
+            progress_bar=False,
+            progress_callback=report,
+            blocking=False,
+            **options,
+        )
+        try:
+            trace = _awaited(sampler, lambda: progress(done[0]))
+        except BaseException:
+            sampler.cancel()
+            raise
+    stats = {ours: trace["sample_stats"][theirs].values for ours, theirs in _STATS.items()}
+    return Chains(trace["posterior"]["theta"].values, stats)
+
+
+def _awaited(sampler: Any, tick: Callable[[], None]) -> Any:
+    while True:
+        try:
+            return sampler.wait(timeout=0.1)
+        except TimeoutError:
+            tick()

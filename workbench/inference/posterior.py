@@ -1,0 +1,186 @@
+"""A model that is ready to sample, and the same model with its draws."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from workbench.core.arrays import Bools, Floats
+from workbench.core.errors import counted, listed
+from workbench.core.findings import Finding, Findings, about, gathered
+from workbench.core.predictive import Predictive
+from workbench.core.protocols import Outcome, Sample
+from workbench.core.recipe import Built
+from workbench.core.seeds import derived
+from workbench.inference.density import ModelDensity
+from workbench.inference.likelihood import Roles
+from workbench.inference.model_graph import ModelGraph, private_copy
+from workbench.inference.new_inputs import NewData, as_frame, read_inputs
+from workbench.inference.nuts import Sampling
+from workbench.inference.outcomes import observed_rows, outcome_of, training_rows
+from workbench.inference.predictor import Predictor
+from workbench.inference.sampling import draw
+from workbench.inference.trees import data_tree
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Unfitted:
+    """Everything about a model but its draws.
+
+    Attributes:
+        frame: The user's data, where its rows are the model's.
+        built: The catalogue's recipe behind the model, if there is one.
+    """
+
+    name: str
+    seed: int
+    density: ModelDensity
+    outcome: Outcome
+    sampling: Sampling
+    frame: pd.DataFrame | None = None
+    built: Built | None = None
+
+    @cached_property
+    def data(self) -> pd.DataFrame | None:
+        return observed_rows(self.density.likelihood, self.frame, self.outcome.index)
+
+    def with_draws(self, sample: Sample, stats: Mapping[str, Floats]) -> "ModelPosterior":
+        own = {name: getattr(self, name) for name in Unfitted.__dataclass_fields__}
+        return ModelPosterior(**own, sample=sample, stats=stats)
+
+
+def unfitted(
+    name: str,
+    model: Any,
+    roles: Roles,
+    sampling: Sampling,
+    seed: int,
+    frame: pd.DataFrame | None = None,
+    built: Built | None = None,
+) -> Unfitted:
+    """Read a PyMC model, which stays as it was."""
+    density = ModelDensity(ModelGraph(private_copy(model)), roles)
+    frame = training_rows(density.likelihood, frame)
+    outcome = outcome_of(density.likelihood, frame)
+    return Unfitted(
+        name=name,
+        seed=seed,
+        density=density,
+        outcome=outcome,
+        sampling=sampling,
+        frame=frame,
+        built=built,
+    )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelPosterior(Unfitted):
+    """The ``Posterior`` of a PyMC model. ``stats`` are the sampler's, each chains × draws."""
+
+    sample: Sample
+    stats: Mapping[str, Floats]
+    _predictors: dict[frozenset[str], Predictor] = field(default_factory=dict, init=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_predictors": {}}
+
+    @cached_property
+    def findings(self) -> Findings:
+        notes = [
+            Finding(
+                "missing-outcomes",
+                "note",
+                f"{gaps.name!r} is missing in {counted(int((~gaps.seen).sum()), 'row')}, which "
+                "every score leaves out. To impute them, predict those rows.",
+            )
+            for gaps in self.density.graph.gaps.values()
+        ]
+        return about(self.name, gathered(self.sample.findings, notes))
+
+    def refit(self, weights: Floats, seed: int, draws: int | None = None) -> Sample:
+        sampling = self.sampling if draws is None else replace(self.sampling, draws=draws)
+        return draw(self.density, sampling, seed, weights)[0]
+
+    def tree(self) -> xr.DataTree:
+        return data_tree(self.density, self.sample, self.stats)
+
+    def predictor(self, new_groups: Collection[str] = ()) -> Predictor:
+        key = frozenset(new_groups)
+        if key not in self._predictors:
+            self._predictors[key] = Predictor(self.density, self.sample.theta[0], key)
+        return self._predictors[key]
+
+    def predict(self, new: NewData, new_groups: Collection[str] = ()) -> Predictive:
+        """A catalogue model finds its new groups by itself, and ignores ``new_groups``."""
+        frame = as_frame(new)
+        if self.built is not None:
+            encoded = self.built.encode(frame)
+            predictor, inputs, outside = (
+                self.predictor(encoded.new_groups),
+                encoded.inputs,
+                encoded.outside,
+            )
+        else:
+            predictor = self.predictor(new_groups)
+            inputs, outside = read_inputs(new, frame, predictor, self.density.graph, self.frame)
+        seed = derived(self.seed, "predict")
+        return Predictive(
+            (predictor.component(self.name, self.sample, inputs, frame.index, seed),),
+            frame.index,
+            self.outcome.classes,
+            gathered(self.findings, about(self.name, _extrapolation(outside, frame.index))),
+            origin="training" if self._is_training(predictor, inputs, frame) else "new",
+            inputs=frame,
+            outside=np.any([np.zeros(len(frame), bool), *outside.values()], axis=0),
+            _seed=seed,
+            _prevalence=self.prevalence,
+        )
+
+    @cached_property
+    def prevalence(self) -> Floats | None:
+        """Each class's share of the training rows."""
+        classes, codes = self.outcome.classes, self.outcome.values
+        return (
+            None
+            if classes is None
+            else np.bincount(codes.ravel(), minlength=len(classes)) / codes.size
+        )
+
+    def _is_training(
+        self, predictor: Predictor, inputs: Mapping[str, Floats], frame: pd.DataFrame
+    ) -> bool:
+        """Whether the rows are all training rows: the whole of them, or some with their labels."""
+        needs, known = predictor.needs.inputs, self.density.graph.known
+        old = {name: np.moveaxis(known[x.data], x.axis, 0) for name, x in needs.items()}
+        if not old:
+            return self.frame is not None and frame.equals(self.frame)
+        rows: Any = slice(None)
+        if (
+            self.frame is not None
+            and self.frame.index.is_unique
+            and not frame.index.equals(self.frame.index)
+        ):
+            rows = self.frame.index.get_indexer(frame.index)
+            if len(frame) < 20 or (rows < 0).any():
+                return False
+        return all(
+            x[rows].shape == inputs[name].shape and np.allclose(x[rows], inputs[name])
+            for name, x in old.items()
+        )
+
+
+def _extrapolation(outside: Mapping[str, Bools], index: pd.Index) -> Findings:
+    columns = [name for name, flags in outside.items() if flags.any()]
+    if not columns:
+        return ()
+    rows = index[np.any([outside[name] for name in columns], axis=0)]
+    message = (
+        f"{counted(len(rows), 'row')} of {len(index):,} ({listed(rows)}) lie outside the training "
+        f"range of {listed(columns)}, where the model is untested and its stated errors may not "
+        "hold. Check the units, or abstain on such rows."
+    )
+    return (Finding("outside-range", "warning", message),)

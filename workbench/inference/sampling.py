@@ -1,0 +1,67 @@
+"""Choose a sampler for a density, run it, and diagnose its draws."""
+
+from dataclasses import replace
+
+import numpy as np
+from pytensor.gradient import NullTypeGradError
+
+from workbench.core.arrays import Floats
+from workbench.core.findings import Finding, gathered
+from workbench.core.protocols import Sample
+from workbench.core.seeds import derived
+from workbench.inference.convergence import diagnosed
+from workbench.inference.density import ModelDensity
+from workbench.inference.kernel import compile_kernel
+from workbench.inference.nuts import Chains, Progress, Sampling, run_nuts
+from workbench.inference.steps import run_steps
+
+# A few divergences usually go with smaller steps. Many mean a geometry that these would only hide.
+_CURABLE_DIVERGENCES = 0.02
+_CAREFUL_ACCEPT = 0.95
+
+type Drawn = tuple[Sample, dict[str, Floats]]
+
+
+def prepare(density: ModelDensity, sampling: Sampling) -> None:
+    """Do the graph work that ``draw`` needs, which can then overlap another model's sampling."""
+    density.log_density(density.graph.start[None])
+    if sampling.sampler == "nuts" and _is_smooth(density):
+        compile_kernel(density)
+
+
+def draw(
+    density: ModelDensity,
+    sampling: Sampling,
+    seed: int,
+    weights: Floats | None = None,
+    progress: Progress = lambda share: None,
+) -> Drawn:
+    """Posterior draws under some row weights, and the sampler's statistics."""
+    weights, notes = density.row_weights(weights), []
+    run = run_nuts if _is_smooth(density) else run_steps
+    chains = run(density, sampling, weights, seed, progress)
+    if (
+        run is run_nuts
+        and sampling.target_accept is None
+        and 0 < _divergent(chains) <= _CURABLE_DIVERGENCES
+    ):
+        message = (
+            f"{_divergent(chains):.2%} of the first run's draws diverged, so it was sampled again "
+            f"with target_accept={_CAREFUL_ACCEPT}. Set that yourself to save the first run."
+        )
+        notes.append(Finding("resampled", "note", message))
+        careful = replace(sampling, target_accept=_CAREFUL_ACCEPT)
+        chains = run(density, careful, weights, derived(seed, "again"), progress)
+    sample = diagnosed(chains.theta, density.parameters, chains.stats)
+    return replace(sample, findings=gathered(sample.findings, notes)), chains.stats
+
+
+def _divergent(chains: Chains) -> float:
+    return float(np.mean(chains.stats["diverging"]))
+
+
+def _is_smooth(density: ModelDensity) -> bool:
+    try:
+        return not density.graph.discrete and bool(density.whole.template.slopes)
+    except (NullTypeGradError, NotImplementedError):
+        return False

@@ -1,0 +1,96 @@
+"""Outcomes in time: factorise an observed AR or random walk, and notice lagged inputs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.timeseries import AutoRegressiveRV, RandomWalkRV
+
+from workbench.core.arrays import Floats
+
+LONGEST_LAG = 400
+_ROWS_COMPARED = 500
+_LOCATION = {"normal": 0, "t": 1, "cauchy": 0, "laplace": 0}
+
+
+@dataclass(frozen=True)
+class Factorised:
+    """log p(yₜ | y₁ … yₜ₋₁) for each t, and that distribution, which is NaN until it starts."""
+
+    terms: Any
+    distribution: Any | None
+    lags: tuple[int, ...]
+
+
+def factorised(rv: Any, y: Any) -> Factorised | None:
+    """The rows of one observed series, or None for any other variable."""
+    if rv.ndim == 1 and isinstance(rv.owner.op, AutoRegressiveRV):
+        return _autoregression(rv, y)
+    if rv.ndim == 1 and isinstance(rv.owner.op, RandomWalkRV):
+        return _random_walk(rv, y)
+    return None
+
+
+def _autoregression(rv: Any, y: Any) -> Factorised:
+    rho, sigma, initial, *_ = rv.owner.inputs
+    order, constant = rv.owner.op.ar_order, int(rv.owner.op.constant_term)
+    lags = tuple(range(1, order + 1))
+    mean = pt.add(*(rho[constant + lag - 1] * y[order - lag : -lag] for lag in lags))
+    mean = mean + rho[0] if constant else mean
+    first = pm.logp(initial, y[:order])
+    if first.ndim == 0:
+        first = pt.zeros(order)[0].set(first)
+    terms = pt.concatenate([first, pm.logp(pm.Normal.dist(mean, sigma), y[order:])])
+    return Factorised(terms, pm.Normal.dist(_after(order, mean), sigma), lags)
+
+
+def _random_walk(rv: Any, y: Any) -> Factorised:
+    initial, step, *_ = rv.owner.inputs
+    terms = pt.concatenate([pm.logp(initial, y[:1]), pm.logp(step, y[1:] - y[:-1])])
+    op = step.owner.op
+    if op.name not in _LOCATION:
+        return Factorised(terms, None, (1,))
+    parameters = [
+        _after(1, x + y[:-1] if i == _LOCATION[op.name] else pt.second(y[:-1], x))
+        for i, x in enumerate(op.dist_params(step.owner))
+    ]
+    rng = step.owner.inputs[0]
+    return Factorised(terms, op.make_node(rng, None, *parameters).default_output(), (1,))
+
+
+def _after(rows: int, values: Any) -> Any:
+    return pt.concatenate([np.full(rows, np.nan), values])
+
+
+def lags_among(columns: Iterable[Floats], y: Floats) -> tuple[int, ...]:
+    """The lags at which some input column repeats the outcome, perhaps on another scale."""
+    found: set[int] = set()
+    candidates = np.arange(1, min(LONGEST_LAG, len(y) // 2) + 1)
+    for column in columns:
+        if _repeats(column, y):
+            continue  # Both only rise, say, so every lag would match.
+        likely = candidates[_in_step(column, y, candidates)].tolist()
+        found.update([lag for lag in likely if _repeats(column[lag:], y[:-lag])][:1])
+    return tuple(sorted(found))
+
+
+def _in_step(column: Floats, y: Floats, lags: Floats) -> Floats:
+    """A quick sieve: whether the column mostly rises and falls with the lagged outcome."""
+    width = min(40, len(y) // 2)
+    moves = np.sign(np.diff(column[lags[:, None] + np.arange(width)]))
+    return np.asarray((moves == np.sign(np.diff(y[:width]))).sum(axis=1) > 0.6 * (width - 1))
+
+
+def _repeats(column: Floats, earlier: Floats) -> bool:
+    column, earlier = column[:_ROWS_COMPARED], earlier[:_ROWS_COMPARED]
+    _, ranks, counts = np.unique(earlier, return_inverse=True, return_counts=True)
+    # The log of the number of distinct orders of these outcomes, roughly: is a match luck?
+    if -(counts * np.log(counts / len(earlier))).sum() < 14:
+        return False
+    if np.array_equal(np.unique(column, return_inverse=True)[1], ranks):
+        return True
+    # In a panel, each unit's first rows look back to values that aren't among the outcomes.
+    return bool(counts.max() < 0.3 * len(earlier) and np.isclose(column, earlier).mean() > 0.7)

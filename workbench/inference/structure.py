@@ -1,0 +1,134 @@
+"""Read from a model's graph which criteria and schemes can apply to it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Dot
+from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+
+from workbench.core.arrays import Floats
+from workbench.core.protocols import Structure
+from workbench.inference.likelihood import Likelihood
+from workbench.inference.model_graph import ModelGraph
+from workbench.inference.rows import TrainingRows
+from workbench.inference.series import lags_among
+
+_REARRANGING = (TypeCastingOp, DimShuffle, Reshape, SpecifyShape, Subtensor, AdvancedSubtensor)
+_SYMMETRIC = {"normal", "t", "laplace", "cauchy", "multivariate_normal", "ZeroSumNormalRV"}
+
+
+def structure_of(likelihood: Likelihood) -> Structure:
+    graph, roles = likelihood.graph, likelihood.roles
+    lags = {lag for target in likelihood.targets for lag in target.lags}
+    rows = TrainingRows(graph, pt.lvector())
+    if not likelihood.joint and not lags:
+        for target in likelihood.targets:
+            if target.y.ndim:
+                rows.take(target.distribution)
+            if target.y.ndim == 1:
+                y = graph.known[target.y]
+                lags.update(lags_among(_columns(graph, target.distribution, len(y)), y))
+    return Structure(
+        joint=likelihood.joint,
+        lags=tuple(sorted(lags)),
+        discrete=graph.discrete,
+        effects=tuple(dict.fromkeys([*roles.effects, *_centred(graph), *_non_centred(graph)])),
+        row_latents=tuple(dict.fromkeys(rows.latents)),
+        undeclared=tuple(x.name for x in graph.model.potentials if x.name not in roles.potentials),
+        side_rows=sum(
+            len(np.atleast_1d(graph.known[graph.observed[x]])) for x in likelihood.others
+        ),
+    )
+
+
+def _columns(graph: ModelGraph, distribution: Any, rows: int) -> Iterator[Floats]:
+    """Every column of data that the distribution's parameters read."""
+    inputs = [x for x in ancestors(distribution.owner.inputs) if isinstance(x, pt.TensorVariable)]
+    # Slices such as y[:-1] have the outcome's length only once they are worked out.
+    data = [x for x in inputs if 1 <= x.ndim <= 2 and (x.owner is None or _is_slice(x, graph))]
+    for array in graph.at(graph.start, *(x for x in data if x not in graph.values)):
+        if len(array) == rows:
+            yield from np.asarray(array, float).reshape(rows, -1).T
+
+
+def _is_slice(variable: Any, graph: ModelGraph) -> bool:
+    return isinstance(variable.owner.op, Subtensor) and graph.is_data(variable)
+
+
+def _vectors(graph: ModelGraph) -> list[str]:
+    return [name for name, span in graph.parameters.items() if span.stop - span.start > 1]
+
+
+def _observing(graph: ModelGraph) -> list[Any]:
+    potentials = [graph.terms[x.name] for x in graph.model.potentials]
+    return [graph.distributions[name] for name in graph.observed] + potentials
+
+
+def _centred(graph: ModelGraph) -> list[str]:
+    """Vectors with a parent that the likelihood doesn't read. A shared noise scale is no such."""
+    read = set(graph.parents(*_observing(graph)))
+    read |= {
+        name
+        for name, value in zip(graph.latents, graph.values, strict=True)
+        if value in set(ancestors(_observing(graph), blockers=graph.constrained.values()))
+    }
+    return [
+        name for name in _vectors(graph) if set(graph.parents(graph.distributions[name])) - read
+    ]
+
+
+def _non_centred(graph: ModelGraph) -> list[str]:
+    """Vectors with a fixed, symmetric prior that are multiplied by an unknown scale."""
+    names = {
+        graph.constrained[name]: name
+        for name in _vectors(graph)
+        if _family(graph.distributions[name]) in _SYMMETRIC
+        and not graph.parents(graph.distributions[name])
+    }
+    transforms = graph.model.rvs_to_transforms
+    scales = {name for name, rv in graph.latents.items() if transforms[rv] is not None}
+    found = []
+    for node in {x.owner: None for x in ancestors(_observing(graph)) if x.owner}:
+        core = node.op.core_op if isinstance(node.op, Blockwise) else node.op
+        if core == pt.mul or core == pt.true_div or isinstance(core, Dot):
+            found += [
+                name
+                for factor in node.inputs
+                if (name := _rearranged(factor, names))
+                and _has_scale(graph, [x for x in node.inputs if x is not factor], scales - {name})
+            ]
+    return found
+
+
+def _has_scale(graph: ModelGraph, factors: list[Any], scales: set[str]) -> bool:
+    """Whether the factors are unknown, and free of data: a scale, and not a second effect."""
+    parents = graph.parents(*factors)
+    if scales.intersection(parents):
+        return True
+    exponentials = [x for x in factors if _is_exponential(x)]
+    return bool(parents) and len(exponentials) == len(factors)
+
+
+def _is_exponential(variable: Any) -> bool:
+    """exp of a single latent, as a scale written by its logarithm."""
+    while variable.owner and isinstance(variable.owner.op, _REARRANGING):
+        variable = variable.owner.inputs[0]
+    return bool(variable.owner and variable.owner.op == pt.exp and variable.ndim == 0)
+
+
+def _rearranged(variable: Any, names: dict[Any, str]) -> str | None:
+    while variable not in names and variable.owner and isinstance(variable.owner.op, _REARRANGING):
+        variable = variable.owner.inputs[0]
+    return names.get(variable)
+
+
+def _family(distribution: Any) -> str:
+    op = distribution.owner.op
+    return type(op).__name__ if type(op).__name__ in _SYMMETRIC else str(getattr(op, "name", ""))
