@@ -34,7 +34,8 @@ def private_copy(model: Any) -> Any:
         warnings.filterwarnings("ignore", "Detected variables likely created by GP")
         clone = clone_model(bare)
     for kind in ("free_RVs", "observed_RVs", "deterministics"):  # Cloning reorders them.
-        getattr(clone, kind)[:] = [clone[x.name] for x in getattr(model.root, kind)]
+        names = [x.name for x in getattr(model.root, kind)]
+        getattr(clone, kind).sort(key=lambda x, names=names: names.index(x.name))
     for rv, initval in model.root.rvs_to_initial_values.items():
         clone.rvs_to_initial_values[clone[rv.name]] = initval
     return clone
