@@ -1,32 +1,17 @@
 """Warp-III bridge sampling: the integral of a density, from its draws."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import optimize, special
 
 from workbench.comparison.proposals import Batched, Elliptical, best_fitting, by_scores
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, counted
-from workbench.core.findings import Finding, Findings, serious
+from workbench.core.findings import Finding
+from workbench.core.integral import LARGEST_ERROR, Integral
 
-LARGEST_ERROR = 0.2
 _QUICK_DRAWS = 200
 _QUICK_DIM = 40
 _FEWEST_TERMS = 25
-
-
-@dataclass(frozen=True)
-class Integral:
-    """The log of an integral, with its Monte Carlo error."""
-
-    value: float
-    mcse: float
-    findings: Findings = ()
-
-    @property
-    def reliable(self) -> bool:
-        return bool(np.isfinite(self.value)) and not serious(self.findings)
 
 
 @np.errstate(all="ignore")

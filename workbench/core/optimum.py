@@ -1,14 +1,13 @@
 """The maximum of a likelihood or of a density, its curvature, and why there may be none."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import listed
-from workbench.core.protocols import Density
 
 type Problem = Literal["separation", "boundary", "ridge", "kink", "unbounded", "stalled"]
 
@@ -26,6 +25,18 @@ _REASONS: dict[Problem, str] = {
     "unbounded": "it grows without bound along {}",
     "stalled": "the search stopped at an edge of the region where it is finite",
 }
+
+
+class Smooth(Protocol):
+    """The part of a ``Density`` that climbing it and integrating it need."""
+
+    @property
+    def parameters(self) -> Mapping[str, slice]: ...
+    def log_prior(self, theta: Floats) -> Floats: ...
+    def log_likelihood(self, theta: Floats, weights: Floats | None = None) -> Floats: ...
+    def log_density(self, theta: Floats, weights: Floats | None = None) -> Floats: ...
+    def gradients(self, theta: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]: ...
+    def constrain(self, theta: Floats) -> dict[str, Floats]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +75,7 @@ class _Surface:
 
 
 def maximum_likelihood(
-    density: Density, start: Floats | Optimum, weights: Floats | None = None
+    density: Smooth, start: Floats | Optimum, weights: Floats | None = None
 ) -> Optimum:
     """Maximise the likelihood alone.
 
@@ -78,7 +89,7 @@ def maximum_likelihood(
     return _maximise(surface, start, density)
 
 
-def mode(density: Density, start: Floats | Optimum, weights: Floats | None = None) -> Optimum:
+def mode(density: Smooth, start: Floats | Optimum, weights: Floats | None = None) -> Optimum:
     """Maximise the unconstrained density, Jacobian included. ``start`` is as above."""
     surface = _Surface(
         lambda theta: density.log_density(theta, weights),
@@ -96,7 +107,7 @@ def curvature(slopes: Callable[[Floats], Floats], point: Floats, basis: Floats) 
 
 
 @np.errstate(all="ignore")
-def _maximise(surface: _Surface, start: Floats | Optimum, density: Density) -> Optimum:
+def _maximise(surface: _Surface, start: Floats | Optimum, density: Smooth) -> Optimum:
     origin, scale = _origin(surface, start)
     point, basis, value = origin, scale, surface.value(origin)
     if not np.isfinite(value):
@@ -244,7 +255,7 @@ def _diagnose(
     return "ridge", scale @ flat[:, 0]
 
 
-def _bounded(density: Density, point: Floats, names: list[str]) -> bool:
+def _bounded(density: Smooth, point: Floats, names: list[str]) -> bool:
     """Whether these variables all have transforms, so that infinity is the end of a range."""
     own = density.constrain(point[None])
     return not any(np.array_equal(own[n].ravel(), point[density.parameters[n]]) for n in names)

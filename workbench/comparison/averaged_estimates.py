@@ -1,0 +1,146 @@
+"""A quantity that models share, averaged over them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError, listed
+from workbench.core.findings import Findings
+from workbench.display.plots import canvas, colour, literal
+from workbench.display.result import Result, View, record
+from workbench.display.tables import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@record
+class AveragedEstimate(Result):
+    """The posterior of a quantity, mixed over models with weights w.
+
+    Its mean is m = Σ wₖ mₖ, and its variance is Σ wₖ vₖ within models plus Σ wₖ (mₖ − m)² between.
+
+    Attributes:
+        table: By element: ``mean``, ``mcse`` (at the given weights), ``sd``, the variances
+            ``within`` and ``between``, the central 95% interval ``lower`` to ``upper``, and
+            ``inclusion``, the weight of the models that have the element.
+        by_model: Each model's mean, by element.
+    """
+
+    table: pd.DataFrame
+    by_model: pd.DataFrame
+    weights: pd.Series
+    _name: str
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Each element's averaged mean and interval, above the mean in each model."""
+        table = self.table
+        ax, rows = canvas(ax, height=min(1.6 + 0.45 * len(table), 12)), np.arange(len(table))
+        ax.hlines(rows, table["lower"], table["upper"], color="black")
+        ax.plot(table["mean"], rows, "o", color="black", label="average, 95% interval")
+        for position, (name, weight) in enumerate(self.weights.items()):
+            label = f"{literal(name)} ({weight:.2f})"
+            ax.plot(self.by_model[name], rows + 0.25, "^", color=colour(position), label=label)
+        ax.set_yticks(rows, [literal(label) for label in table.index])
+        ax.set(xlabel=literal(self._name), ylim=(len(table) - 0.3, -0.5))
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        return ax
+
+    def _view(self) -> View:
+        legend = {"within": "variance", "between": "variance", "lower": "2.5%", "upper": "97.5%"}
+        shares = ", ".join(f"{name} {weight:.3f}" for name, weight in self.weights.items())
+        table = Table(self.table, places={"inclusion": 3}, legend=legend)
+        return View(f"Model-averaged {self._name}", [table, f"Weights: {shares}."])
+
+
+def averaged(
+    name: str,
+    draws: Mapping[str, Any],
+    weights: pd.Series,
+    absent_is_zero: bool,
+    findings: Findings,
+) -> AveragedEstimate:
+    """``draws`` holds a DataArray over chain and draw for each model, or None if it has none."""
+    own = {model: _elements(name, array) for model, array in draws.items()}
+    labels = list(dict.fromkeys(label for elements in own.values() for label in elements))
+    _check_positions(name, draws)
+    for model, elements in own.items():
+        if (lacking := [x for x in labels if x not in elements]) and not absent_is_zero:
+            raise WorkbenchError(
+                f"Model {model!r} has no {listed(lacking)}. If leaving a term out means that it "
+                "is zero, say so with absent='zero'."
+            )
+        if broken := [x for x, values in elements.items() if not np.isfinite(values).all()]:
+            raise WorkbenchError(f"Some draws of {listed(broken)} in {model!r} are not finite.")
+    shares = weights[list(own)].to_numpy(float)
+    rows = {x: _mixed([elements.get(x) for elements in own.values()], shares) for x in labels}
+    means = {m: [e[x].mean() if x in e else 0.0 for x in labels] for m, e in own.items()}
+    return AveragedEstimate(
+        table=pd.DataFrame.from_dict(rows, orient="index"),
+        by_model=pd.DataFrame(means, index=labels),
+        weights=weights[list(own)],
+        findings=findings,
+        _name=name,
+    )
+
+
+def _elements(name: str, array: Any) -> dict[str, Floats]:
+    """Chains × draws for each label."""
+    if array is None:
+        return {}
+    dims = sorted(str(dim) for dim in array.dims if dim not in ("chain", "draw"))
+    values = np.asarray(array.transpose(*dims, "chain", "draw"), float)
+    names = [array[dim].to_numpy() for dim in dims]
+    return {
+        ", ".join(str(own[i]) for own, i in zip(names, at, strict=True)) or name: values[at]
+        for at in np.ndindex(values.shape[:-2])
+    }
+
+
+def _check_positions(name: str, draws: Mapping[str, Any]) -> None:
+    """Elements that are only numbered can't be matched once their counts differ."""
+    numbered = {
+        model: sorted(
+            size
+            for dim, size in array.sizes.items()
+            if dim not in ("chain", "draw") and np.array_equal(array[dim], np.arange(size))
+        )
+        for model, array in draws.items()
+        if array is not None
+    }
+    if len(set(map(tuple, numbered.values()))) > 1:
+        raise WorkbenchError(
+            f"{name!r} has different lengths in {listed(numbered)}, and no labels to match its "
+            "elements by. Give it dims with coords, or pass a function that picks the element."
+        )
+
+
+def _mixed(draws: list[Floats | None], weights: Floats) -> dict[str, float]:
+    from arviz_stats.base import array_stats
+
+    parts = [np.zeros((1, 1)) if x is None else x for x in draws]
+    means, variances = np.array([(x.mean(), x.var()) for x in parts]).T
+    errors = [array_stats.mcse(x) if np.ptp(x) else 0.0 for x in parts]
+    mean, within = weights @ means, weights @ variances
+    between = weights @ (means - mean) ** 2
+    lower, upper = np.quantile(
+        np.concatenate([x.ravel() for x in parts]),
+        [0.025, 0.975],
+        weights=np.concatenate(
+            [np.full(x.size, w / x.size) for x, w in zip(parts, weights, strict=True)]
+        ),
+        method="inverted_cdf",
+    )
+    return {
+        "mean": mean,
+        "mcse": float(np.linalg.norm(weights * errors)),
+        "sd": np.sqrt(within + between),
+        "within": within,
+        "between": between,
+        "lower": lower,
+        "upper": upper,
+        "inclusion": weights @ [x is not None for x in draws],
+    }

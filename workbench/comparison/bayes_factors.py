@@ -1,0 +1,195 @@
+"""An evidence, the ratio of two, and the probabilities of models."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from workbench.core.errors import WorkbenchError, listed
+from workbench.core.findings import Finding, Findings, gathered
+from workbench.display.numbers import number, with_error
+from workbench.display.result import Result, View, record
+
+_METHODS = {
+    "bridge": "bridge sampling",
+    "laplace": "Laplace's approximation",
+    "tempered": "tempered sequential Monte Carlo",
+}
+# Kass and Raftery's grades, by the factor at which each begins.
+_GRADES = {150: "very strong", 20: "strong", 3: "positive"}
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What two evidences must share to be compared: their data, and any improper prior."""
+
+    side: str = ""
+    improper: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+
+    def difference(self, other: "Basis") -> str | None:
+        """Why the two can't be compared, or None where they can."""
+        if self.side != other.side:
+            return "their likelihoods cover different data beside the outcome"
+        differing = [
+            name
+            for name in {**self.improper, **other.improper}
+            if len(a := self.improper.get(name, ())) != len(b := other.improper.get(name, ()))
+            or not np.allclose(a, b, rtol=1e-9)
+        ]
+        if differing:
+            return (
+                f"they don't have the same improper prior on {listed(differing)}, so its "
+                "arbitrary constant doesn't cancel"
+            )
+        return None
+
+
+@record
+class Evidence(Result):
+    """The log marginal likelihood of a model: log p(y) = log ∫ p(y | θ) p(θ) dθ.
+
+    Attributes:
+        value: The natural logarithm.
+        mcse: Its Monte Carlo error. That of Laplace's approximation leaves out its bias.
+        reliable: Whether every check passed. If not, ``findings`` says why.
+        method: ``"bridge"``, ``"tempered"`` or ``"laplace"``.
+    """
+
+    value: float
+    mcse: float
+    reliable: bool
+    method: str
+    _model: str
+    _basis: Basis = field(default_factory=Basis)
+
+    def _view(self) -> View:
+        value = with_error(self.value, max(self.mcse, 1e-4)) if self.mcse else number(self.value, 3)
+        parts = [f"{value}, by {_METHODS[self.method]}. {_trust(self.reliable)}"]
+        if self._basis.improper:
+            parts.append(
+                f"It holds up to the constant of the improper prior on "
+                f"{listed(self._basis.improper)}, so only differences from models with that same "
+                "prior have meaning."
+            )
+        return View(f"Log evidence of {self._model}", parts)
+
+
+@record
+class BayesFactor(Result):
+    """p(y | a) / p(y | b): the factor by which the data multiply the odds of a against b.
+
+    Attributes:
+        log_value: Its natural logarithm.
+        mcse: The Monte Carlo error of ``log_value``.
+        reliable: Whether both evidences are.
+    """
+
+    log_value: float
+    mcse: float
+    reliable: bool
+    _models: tuple[str, str]
+
+    @property
+    def value(self) -> float:
+        """The factor itself; infinite where it overflows."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log_value))
+
+    @property
+    def reading(self) -> str:
+        """What the factor says, in the words of Kass and Raftery's scale."""
+        size = abs(self.log_value)
+        better, worse = self._models[:: 1 if self.log_value >= 0 else -1]
+        if not self.reliable:
+            return "The factor is not reliable, so draw no conclusion from it: see its findings."
+        if size <= 2 * self.mcse:
+            return f"Within the Monte Carlo error, the data favour neither {better} nor {worse}."
+        times = (
+            f"{np.exp(size):,.{int(size < 4.6)}f}" if size < 14 else f"10^{size / np.log(10):.1f}"
+        )
+        grade = next((word for least, word in _GRADES.items() if size >= np.log(least)), None)
+        verdict = f"{grade} evidence for {better}" if grade else "too little to choose by"
+        return f"The data are {times} times as probable under {better} as under {worse}: {verdict}."
+
+    def _view(self) -> View:
+        error = with_error(self.log_value, max(self.mcse, 1e-4))
+        title = "Bayes factor of {} against {}".format(*self._models)
+        return View(title, [f"{number(self.value)} (log {error})", self.reading])
+
+
+def bayes_factor(a: Evidence, b: Evidence) -> BayesFactor:
+    require_comparable([a, b])
+    return BayesFactor(
+        log_value=a.value - b.value,
+        mcse=0.0 if a is b else float(np.hypot(a.mcse, b.mcse)),
+        reliable=a.reliable and b.reliable,
+        findings=inherited([a, b]),
+        _models=(a._model, b._model),
+    )
+
+
+def require_comparable(evidences: Sequence[Evidence]) -> None:
+    for other in evidences[1:]:
+        if reason := evidences[0]._basis.difference(other._basis):
+            raise WorkbenchError(
+                f"The evidences of {evidences[0]._model!r} and {other._model!r} can't be "
+                f"compared: {reason}. Make the models agree in that, or compare them by LOO."
+            )
+
+
+def inherited(evidences: Sequence[Evidence]) -> Findings:
+    """The findings of whatever is built on these evidences."""
+    message = (
+        "This model's evidence is not reliable, and so neither is any Bayes factor, weight or "
+        "decision that uses it. Deal with its other findings, or average by stacking."
+    )
+    tainted = [
+        Finding("unreliable-evidence", "warning", message, e._model)
+        for e in evidences
+        if not e.reliable
+    ]
+    return gathered(tainted, *(e.findings for e in evidences))
+
+
+def model_prior(prior: Mapping[str, float] | pd.Series | None, names: Sequence[str]) -> pd.Series:
+    """Prior probabilities by name, from weights in any proportion; uniform by default."""
+    if prior is None:
+        return pd.Series(1 / len(names), index=list(names))
+    if not isinstance(prior, Mapping | pd.Series):
+        raise WorkbenchError("The prior over models must map each model's name to its weight.")
+    weights = dict(prior)
+    if unknown := [name for name in weights if name not in names]:
+        raise WorkbenchError(f"The prior names {listed(unknown)}; the models are {listed(names)}.")
+    if missing := [name for name in names if name not in weights]:
+        raise WorkbenchError(f"The prior over models gives no weight for {listed(missing)}.")
+    if bad := [
+        n for n, w in weights.items() if not (isinstance(w, Real) and 0 <= float(w) < np.inf)
+    ]:
+        raise WorkbenchError(
+            f"The prior weight of {listed(bad)} must be a finite number, 0 or more."
+        )
+    if not any(weights.values()):
+        raise WorkbenchError("The prior gives every model a weight of 0.")
+    series = pd.Series(weights, dtype=float)[list(names)]
+    return series / series.sum()
+
+
+def probabilities(log_evidence: pd.Series, prior: pd.Series) -> pd.Series:
+    """p(m | y) ∝ p(m) p(y | m), among the models of ``log_evidence``."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = log_evidence + np.log(prior[log_evidence.index])
+        return pd.Series(special.softmax(logs.to_numpy(float)), index=log_evidence.index)
+
+
+def probability_errors(shares: pd.Series, mcse: pd.Series) -> pd.Series:
+    """The Monte Carlo error of each probability, by the delta method."""
+    p = shares.to_numpy(float)
+    slopes = np.diag(p) - np.outer(p, p)
+    return pd.Series(np.sqrt(slopes**2 @ mcse[shares.index].to_numpy(float) ** 2), shares.index)
+
+
+def _trust(reliable: bool) -> str:
+    return "It passed every check." if reliable else "It is not reliable."

@@ -1,0 +1,85 @@
+"""Forward simulation of a model's prior, on the unconstrained scale."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from pymc.distributions.shape_utils import change_dist_size
+
+from workbench.core.arrays import Bools, Floats, Rng
+from workbench.inference.locking import GRAPH_LOCK
+from workbench.inference.model_graph import ModelGraph, generators
+from workbench.inference.program import Program, evaluated
+
+_FAR = 700.0
+
+
+class PriorSimulator:
+    """Draws ``names``, which must include their own parents.
+
+    Args:
+        cut: The variables whose transform may not reach every value that they can take.
+        ordered: Exchangeable variables that an ordering cuts, and whether it ascends.
+    """
+
+    def __init__(
+        self,
+        graph: ModelGraph,
+        names: Collection[str],
+        cut: Collection[str],
+        ordered: dict[str, bool],
+    ) -> None:
+        self._graph, self._cut, self._ordered = graph, cut, ordered
+        self._names = [name for name in graph.latents if name in names]
+        with GRAPH_LOCK:
+            self._trips = {name: self._round_trip(name) for name in self._names}
+
+    @property
+    def is_quick(self) -> bool:
+        """Variables with parents are drawn one point at a time."""
+        return all(self._graph.is_data(self._graph.distributions[name]) for name in self._names)
+
+    def __call__(self, count: int, rng: Rng) -> tuple[Floats, Bools]:
+        """Points, and which of them the transforms reach. Other variables keep their start."""
+        graph = self._graph
+        theta, reached = np.tile(graph.start, (count, 1)), np.ones(count, bool)
+        for name in self._names:
+            own = self._drawn(graph.distributions[name], theta, rng)
+            if name in self._ordered:
+                own = np.sort(own)[..., :: 1 if self._ordered[name] else -1]
+            free, back = self._trips[name](own, theta)
+            if name in self._cut:
+                same = np.isclose(back, own, rtol=1e-6, atol=1e-9).reshape(count, -1).all(axis=1)
+                reached &= same & ~np.isnan(free).reshape(count, -1).any(axis=1)
+            # A draw can underflow to the edge of its range.
+            free = np.nan_to_num(free, posinf=_FAR, neginf=-_FAR)
+            theta[:, graph.parameters[name]] = free.reshape(count, -1)
+        return theta, reached
+
+    def _drawn(self, distribution: Any, theta: Floats, rng: Rng) -> Floats:
+        graph = self._graph
+        with GRAPH_LOCK:
+            if graph.is_data(distribution):
+                many = change_dist_size(distribution, len(theta), expand=True)
+                [values] = evaluated([many], graph.known | dict.fromkeys(generators([many]), rng))
+                return np.asarray(values)
+            sources = generators([distribution])
+            program = Program([*graph.values, *graph.known, *sources], [distribution])
+        fixed = [*graph.known.values(), *[rng] * len(sources)]
+        points = zip(*graph.split(theta), strict=True)
+        return np.stack([program(*point, *fixed)[0] for point in points])
+
+    def _round_trip(self, name: str) -> Callable[[Floats, Floats], list[Floats]]:
+        """To the unconstrained scale and back, given the parents in theta."""
+        graph = self._graph
+        transform = graph.model.rvs_to_transforms[graph.latents[name]]
+        if transform is None:
+            return lambda own, theta: [own, own]
+        inputs, value = graph.distributions[name].owner.inputs, graph.latents[name].type()
+        free = transform.forward(value, *inputs)
+        program = Program(
+            [value, *graph.values, *graph.known],
+            [free, transform.backward(free, *inputs)],
+            batched=1 + len(graph.values),
+        )
+        return lambda own, theta: program(own, *graph.split(theta), *graph.known.values())
