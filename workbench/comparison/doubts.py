@@ -56,7 +56,7 @@ def of_loo(
     if len(mended := table[~plain & table["reliable"]]):
         matched = (mended["method"] == MATCHING).sum()
         message = (
-            f"Pareto k was above {threshold:.2f} in {counted(len(mended), 'row')} "
+            f"The importance weights were too uneven in {counted(len(mended), 'row')} "
             f"({listed(mended['pareto_k'].sort_values(ascending=False).index)}). Repairing them "
             f"({matched} by moment matching, {len(mended) - matched} by a refit) moved elpd by "
             f"{(mended['elpd'] - mended['unrepaired']).sum():+.2f}. These rows sway the fit."

@@ -9,7 +9,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 
 _BATCHES = 40
 # Shares of the draws that carry a mean: enough to stop at, and enough to use at all.
-GOOD_SHARE = 0.1
+_GOOD_SHARE = 0.15
 _USABLE_SHARE = 0.02
 
 
@@ -35,7 +35,7 @@ class Means:
     @property
     def good(self) -> Bools:
         """Trusted, and precise enough that nothing dearer is worth trying."""
-        return np.asarray(self.trusted & (self.share >= GOOD_SHARE))
+        return np.asarray(self.trusted & (self.share >= _GOOD_SHARE))
 
     def only(self, columns: Ints | Bools | slice) -> "Means":
         return Means(
@@ -60,12 +60,17 @@ def log_means(logs: Floats, log_weights: Floats | None = None) -> Means:
     k = np.zeros(len(share))
     if tested.any():
         k[tested] = psis.smooth(logs[:, tested]).k
-    limit = np.minimum(psis.threshold(draws), np.where(share >= GOOD_SHARE, 0.7, 0.5))
+    limit = np.minimum(psis.threshold(draws), np.where(share >= _GOOD_SHARE, 0.7, 0.5))
 
-    edges = np.linspace(0, draws, min(_BATCHES, draws), endpoint=False).astype(int)
-    noise = np.add.reduceat(terms - np.exp(log_weights), edges, axis=0)
-    noise *= np.sqrt(len(edges) / (len(edges) - 1))
+    noise = by_batch(terms - np.exp(log_weights))
     return Means(highest + np.log(total), share, enough & (k <= limit), noise)
+
+
+def by_batch(influence: Floats) -> Floats:
+    """Sum the draws' influences on an estimate in batches, whose squares sum to its variance."""
+    edges = np.linspace(0, len(influence), min(_BATCHES, len(influence)), endpoint=False)
+    sums = np.add.reduceat(influence - influence.mean(axis=0), edges.astype(int), axis=0)
+    return np.asarray(sums * np.sqrt(len(edges) / (len(edges) - 1)))
 
 
 def reweighted(logs: Floats, log_ratios: Floats) -> tuple[Means, Bools]:

@@ -1,6 +1,7 @@
 """Moment matching: move draws of one posterior by an affine map, to stand for another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,8 @@ from workbench.core.arrays import Floats, Ints
 
 type LogDensity = Callable[[Floats], Floats]
 
-_STEPS = 60
-_CLOSE_SHARE = 0.7
+_STEPS = 30
+_CLOSE_SHARE = 0.9
 _TEMPERED_SHARE = 0.2
 _LEARNING_DRAWS = 2000
 
@@ -98,9 +99,10 @@ def _learn(theta: Floats, source: Floats, target: LogDensity, free: Ints) -> Aff
         share = _share(logs)
         if share >= _CLOSE_SHARE or np.isfinite(logs).mean() <= _TEMPERED_SHARE:
             break
-        for step in _steps(move(theta[:, free]), _tempered(logs)):
+        for step in _steps(move(theta[:, free]), logs):
             trial = ratios(move.then(step))
-            nearer = share < _TEMPERED_SHARE and np.median(trial) > np.median(logs) + 0.05
+            # The typical log ratio rises as the divergence from the target falls.
+            nearer = np.median(trial) > np.median(logs) + 0.01 / max(share, 0.1)
             if nearer or _share(trial) > 1.05 * max(share, 0.02):
                 move, logs = move.then(step), trial
                 break
@@ -118,37 +120,42 @@ def _share(logs: Floats) -> float:
     return float(np.nan_to_num(1 / (len(logs) * np.square(_weights(logs)).sum())))
 
 
-def _tempered(logs: Floats) -> Floats:
-    """The weights, to the largest power up to 1 that leaves enough draws to take moments of."""
+def _power(logs: Floats) -> float:
+    """The largest power of the weights, up to 1, that leaves enough draws to take moments of."""
 
     def spare(log_power: float) -> float:
         return _share(np.exp(log_power) * logs) - _TEMPERED_SHARE
 
-    if spare(0) >= 0:
-        return _weights(logs)
-    return _weights(np.exp(optimize.brentq(spare, -740, 0, xtol=0.02)) * logs)
+    return 1.0 if spare(0) >= 0 else float(np.exp(optimize.brentq(spare, -740, 0, xtol=0.02)))
 
 
-def _steps(x: Floats, weights: Floats) -> list[Affine]:
-    """Maps that give ``x`` its weighted moments, the most ambitious first."""
+def _steps(x: Floats, logs: Floats) -> Iterator[Affine]:
+    """Maps towards the weighted moments of ``x``, the most ambitious first."""
+    power, ones = _power(logs), np.ones(x.shape[1])
+    weights = _weights(power * logs)
+    shift = weights @ x - x.mean(axis=0)
+    if power < 0.3:
+        # Between normals, the tempered shift is that share of the whole way.
+        yield Affine(shift / power, ones)
+    with suppress(ValueError):  # A singular covariance.
+        yield _rescaling(x, weights)
+    yield Affine(shift, ones)
+
+
+def _rescaling(x: Floats, weights: Floats) -> Affine:
     draws, dim = x.shape
     centre, goal = x.mean(axis=0), weights @ x
-    shift = Affine(goal - centre, np.ones(dim))
     if 4 * dim**2 <= draws:
-        try:
-            now, wanted = (
-                linalg.cholesky(np.atleast_2d(np.cov(x.T, aweights=w, ddof=0)))
-                for w in (None, weights)
-            )
-        except ValueError:
-            return [shift]
+        now, wanted = (
+            linalg.cholesky(np.atleast_2d(np.cov(x.T, aweights=w, ddof=0))) for w in (None, weights)
+        )
         scale = linalg.solve_triangular(now, wanted)
-        return [Affine(goal - centre @ scale, scale), shift]
+        return Affine(goal - centre @ scale, scale)
     # With many coordinates, most of the change in each is noise, and only the clear part is kept.
     noise, spread = np.square(weights - 1 / draws).sum(), x.var(axis=0)
     clear = _shrunk(goal - centre, noise * spread)
     scale = np.exp(_shrunk(np.log(weights @ np.square(x - goal) / spread) / 2, noise))
-    return [Affine(centre + clear - centre * scale, scale), shift]
+    return Affine(centre + clear - centre * scale, scale)
 
 
 def _shrunk(change: Floats, variance: Floats) -> Floats:

@@ -65,17 +65,20 @@ class Plain:
     mcse: Floats
     lpd: Floats
     k: Floats
-    bad: Bools
+    uneven: Bools
     threshold: float
+
+    @cached_property
+    def bad(self) -> Bools:
+        return self.uneven & (self.k > self.threshold)
 
 
 def psis_loo(log_likelihood: LogLikelihood) -> Plain:
     """elpdᵢ = log Σₛ wᵢₛ p(yᵢ | θₛ), with w the smoothed and normalised 1 / p(yᵢ | θₛ)."""
     efficiency = log_likelihood.efficiency()
     elpd, mcse, lpd, k, peak = _by_block(log_likelihood, lambda ll: _loo(ll, efficiency))
-    limit = psis.threshold(log_likelihood.draws)
-    harmless = (peak < _HARMLESS_RATIO) & np.isfinite(k)
-    return Plain(elpd, mcse, lpd, k, (k > limit) & ~harmless, limit)
+    uneven = (peak >= _HARMLESS_RATIO) | np.isinf(k)
+    return Plain(elpd, mcse, lpd, k, uneven, psis.threshold(log_likelihood.draws))
 
 
 def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats]:

@@ -6,25 +6,27 @@ from functools import partial
 import numpy as np
 
 from workbench.comparison.held_out import Refitted, Shifted, WithoutRow, thinned
+from workbench.comparison.importance import by_batch
 from workbench.comparison.pointwise import Plain
 from workbench.comparison.refits import Anchor, evidence_ratio, mean_likelihood
 from workbench.comparison.schemes import LeaveOneOut
 from workbench.comparison.tally import MATCHING, PSIS, REFIT, Entry, Tally, Unscored, best
-from workbench.core.arrays import Ints
+from workbench.core.arrays import Floats, Ints
 from workbench.core.protocols import Runner
-from workbench.core.threads import in_threads
+from workbench.core.threads import in_threads, spans
 
 DEFAULT_REFITS = 20
 _MOST_MATCHES = 400
 _TRIAL_MATCHES = 10
+_FINITE_VARIANCE = 0.5
+_LARGE_P = 0.5
+_MATCHED_SHARE = 0.4
 
 
-def unrepaired(plain: Plain, repaired: Ints | None = None) -> Tally:
-    """The PSIS scores of all rows but the repaired ones. As in R, their errors add in squares."""
-    rows = np.delete(np.arange(len(plain.k)), [] if repaired is None else repaired)
-    mcse = plain.mcse[rows]
-    entry = Entry(rows, plain.elpd[rows], mcse, ~plain.bad[rows], PSIS, {PSIS: mcse})
-    return Tally([entry])
+def unrepaired(plain: Plain) -> Tally:
+    """The PSIS scores of all rows. As in R, their errors add in squares."""
+    rows = np.arange(len(plain.k))
+    return Tally([Entry(rows, plain.elpd, plain.mcse, ~plain.bad, PSIS, {PSIS: plain.mcse})])
 
 
 def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> Tally:
@@ -32,18 +34,37 @@ def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> T
 
     By default no refit is spent where the budget would leave most of the bad rows as they are.
     """
-    bad = np.flatnonzero(plain.bad & scheme.repair)
-    bad = bad[np.argsort(-plain.k[bad], kind="stable")]
-    mended = _by_matching(full, bad)
-    left = bad[~np.isin(bad, _rows(mended))]
+    tally = unrepaired(plain)
+    tally.parts.append((np.arange(len(plain.k)), WithoutRow(full.sample.theta)))
+    if not (scheme.repair and plain.bad.any()):
+        return tally
+    # Rows just under the threshold err the same way, and beside bad rows there may be many.
+    marginal = (plain.k > _FINITE_VARIANCE) | (plain.lpd - plain.elpd > _LARGE_P)
+    doubtful = np.flatnonzero(plain.bad | (plain.uneven & marginal))
+    doubtful = doubtful[np.argsort(-plain.k[doubtful], kind="stable")]
+    mended = _by_matching(full, doubtful)
+    left = doubtful[plain.bad[doubtful] & ~np.isin(doubtful, _rows(mended))]
     if (refits := scheme.refits) is None:
         refits = DEFAULT_REFITS if len(left) <= 2 * DEFAULT_REFITS else 0
     if tasks := left[:refits].tolist():
         label = f"{full.posterior.name}: refitting without rows"
         mended.absorb(runner.map(partial(_by_refit, full, len(tasks)), tasks, label))
-    tally = unrepaired(plain, _rows(mended))
-    tally.parts.append((np.arange(len(plain.k)), WithoutRow(full.sample.theta)))
+    if mended.entries:
+        tally.entries = [_others(full, plain, np.delete(np.arange(len(plain.k)), _rows(mended)))]
     return tally.absorb([mended])
+
+
+def _others(full: Anchor, plain: Plain, rows: Ints) -> Entry:
+    """The rows left to PSIS. They all pull against the influential ones, so they err together."""
+    density, theta = full.posterior.density, full.sample.theta
+
+    def weights(span: slice) -> Floats:
+        logs = plain.elpd[rows[span]] - density.pointwise(theta, rows[span])
+        return np.asarray(np.exp(np.minimum(logs, np.log(len(theta)))).sum(axis=1) / len(theta))
+
+    total = sum(in_threads(weights, spans(len(rows), len(theta))), np.zeros(len(theta)))
+    noise = {full.key: by_batch(-total)}
+    return Entry(rows, plain.elpd[rows], plain.mcse[rows], ~plain.bad[rows], PSIS, noise)
 
 
 def _rows(tally: Tally) -> Ints:
@@ -57,7 +78,7 @@ def _by_matching(full: Anchor, bad: Ints) -> Tally:
         rows = np.array([row])
         matched = full.matched(full.changed(rows, 0))
         # The posterior without a row is the wider one, so only a clear success is believed.
-        if not matched.ratio.good[0]:
+        if not matched.ratio.trusted[0] or matched.ratio.share[0] < _MATCHED_SHARE:
             return Tally()
         entry = Entry.of(rows, matched.ratio, MATCHING, full.key, sign=-1)
         return Tally([entry], [(rows, Shifted(matched.moved, matched.log_ratios))])
