@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from workbench.core.comparability import align, unknown_outcome
+from workbench.core.comparability import SOME_DENSITY, align, unknown_outcome
 from workbench.core.errors import WorkbenchError
 from workbench.core.protocols import Outcome
 
@@ -30,6 +30,13 @@ def outcome(values, labels=None, measure="density", classes=None):
 def test_other_data_is_refused_with_its_cause(other, cause):
     with pytest.raises(WorkbenchError, match=cause):
         align({"first": outcome(Y, "abcd"), "second": other})
+
+
+def test_point_masses_count_only_where_both_measures_are_known():
+    censored = outcome(Y, measure="density with point masses")
+    assert align({"a": censored, "tree": outcome(Y, measure=SOME_DENSITY)}).reference == "a"
+    with pytest.raises(WorkbenchError, match="point masses"):
+        align({"a": censored, "b": outcome(Y)})
 
 
 def test_labelled_rows_are_aligned():

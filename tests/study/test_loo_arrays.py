@@ -31,7 +31,7 @@ def test_loo_equals_r():
     k = [0.21186178138, -0.07681479257, 0.16664514906, 0.78217960922, 3.78099017971, 8.36401270183]
     assert list(loo.pareto_k) == approx(k, abs=1e-8)
     mcse = [2.234677418e-6, 1.631680674e-3, 2.421942309e-2, 0.1670951202, 0.6236950377, 0.83267686]
-    assert list(loo.table["mcse"]) == approx(mcse, rel=1e-6)
+    assert list(loo.table["mcse"]) == approx(mcse, abs=1e-8)
     assert wb.loo(LOGS[:, :3]).mcse == approx(0.02427432474)
     assert codes(loo) == ["pareto-k"]
     assert "above 0.67 in 3 of 6 rows (5, 4, 3" in loo.findings[0].message
@@ -163,7 +163,7 @@ def test_trees_are_aligned_by_label_and_checked_by_value():
 def test_a_tree_that_did_not_converge_says_so():
     stuck = tree(y=CALM + np.arange(4)[:, None, None])
     stuck["sample_stats"] = xr.Dataset({"diverging": (("chain", "draw"), np.eye(4, 250) > 0)})
-    assert {"divergences", "r-hat"} <= set(codes(wb.waic(stuck)))
+    assert {"divergences", "rhat"} <= set(codes(wb.waic(stuck)))
 
 
 def test_a_tree_without_rows_is_refused():

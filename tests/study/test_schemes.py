@@ -146,7 +146,7 @@ def test_groups_row_by_row_take_their_error_over_groups(shift):
     score = board_of(wb.cv.groups(group, joint=False), m=model).scores["m"]
     exact = [model.exact(i, group != group[i]) for i in range(48)]
     assert_right(score, exact)
-    assert score.se == approx(np.bincount(group, exact).std(ddof=1) * np.sqrt(8), rel=0.03)
+    assert score.se == approx(np.bincount(group, score.pointwise).std(ddof=1) * np.sqrt(8))
 
 
 def test_groups_that_barely_move_the_posterior_need_no_refit():

@@ -22,7 +22,7 @@ def models():
     sloped = line(outlier=12, index=INDEX)
     return {
         "sloped": sloped,
-        "flat": replace(sloped, x=sloped.x[:, :1]).reordered(np.arange(30)[::-1]),
+        "flat": replace(sloped, x=sloped.x[:, :1], sd=3).reordered(np.arange(30)[::-1]),
     }
 
 

@@ -20,7 +20,7 @@ from workbench.comparison.tally import (
     best,
 )
 from workbench.core.arrays import Floats, Ints
-from workbench.core.findings import Finding, serious
+from workbench.core.findings import Finding, Findings, serious
 from workbench.core.integral import Integral
 from workbench.core.protocols import Posterior, Sample
 from workbench.core.seeds import derived, stream
@@ -31,6 +31,8 @@ MOST_REFITS = 1000
 _MATCHES = 50
 _SECOND_REFITS = 3
 _BRIDGE_TOLERANCE = 0.005
+# The variance between chains over that within them, at an R-hat of about 1.04.
+_CHAINS_APART = 0.06
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class Anchor:
                 "Check that the priors alone keep the posterior proper."
             )
             raise Unscored(Finding("refit-failed", "error", message)) from error
-        tally.refits.append(serious(sample.findings))
+        tally.refits.append(_doubts(sample))
         return Anchor(self.posterior, self.seed, key, weights, sample)
 
     def changed(self, rows: Ints, weight: float) -> Floats:
@@ -102,6 +104,15 @@ class Anchor:
             gradient=lambda theta: np.add(*density.gradients(theta, self.weights)),
             tolerance=_BRIDGE_TOLERANCE,
         )
+
+
+def _doubts(sample: Sample) -> Findings:
+    """Slow mixing shows in the scores' errors, and among many refits some R-hat tops 1.01."""
+    chains, doubts = sample.chains, serious(sample.findings)
+    between, within = chains.mean(axis=1).var(axis=0), chains.var(axis=1).mean(axis=0)
+    if len(chains) == 1 or (between > _CHAINS_APART * within).any():
+        return doubts
+    return tuple(f for f in doubts if f.severity == "error" or f.code not in ("rhat", "low-ess"))
 
 
 def evidence_ratio(rows: Ints, without: Anchor, including: Anchor) -> Entry:

@@ -132,5 +132,6 @@ class Loo(CrossValidation):
             return View(view.title, [*view.parts, f"The largest Pareto k is {largest}."])
         columns = ["pareto_k", "unrepaired", "elpd", "mcse", "method", "reliable"]
         worst = odd.nlargest(_SHOWN, "pareto_k")[columns]
-        rows = Table(worst, "The most influential rows", places=dict.fromkeys(columns[:4], 2))
+        places = dict.fromkeys(columns[:3], 2) | {"mcse": 3}
+        rows = Table(worst, "The most influential rows", places=places)
         return View(view.title, [*view.parts, rows])

@@ -1,7 +1,9 @@
 """Whether models explain the same data, and how their rows line up."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +11,9 @@ import pandas as pd
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.protocols import Outcome
+
+# The measure of another library's continuous outcome, which may or may not have point masses.
+SOME_DENSITY: Any = "some density"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,18 +52,20 @@ def _pair(a: str, b: str) -> str:
 
 
 def _check_measures(outcomes: Mapping[str, Outcome]) -> None:
-    known = {name: sorted(o.measure) for name, o in outcomes.items() if o.measure}
-    for name, measure in known.items():
-        first = next(iter(known))
-        if set(measure) != set(known[first]):
-            a, b = (
-                " and a ".join(known[n]).replace("mass", "mass function") for n in (first, name)
-            )
+    known = {name: set(o.measure) for name, o in outcomes.items() if o.measure}
+    for (first, a), (second, b) in combinations(known.items(), 2):
+        if SOME_DENSITY in a | b:
+            a, b = ({"mass" if kind == "mass" else "density" for kind in own} for own in (a, b))
+        if a != b:
             raise WorkbenchError(
-                f"Model {first!r} scores the outcome by a {a}, and {name!r} by a {b}. A density "
-                "changes with the outcome's units and a probability doesn't, so they can't be "
-                "ranked. Use discrete likelihoods in both, or continuous ones in both."
+                f"Model {first!r} scores the outcome by {_described(a)}, and {second!r} by "
+                f"{_described(b)}. A density changes with the outcome's units and a probability "
+                "doesn't, so they can't be ranked. Use likelihoods of one kind."
             )
+
+
+def _described(measure: Iterable[str]) -> str:
+    return " and ".join("a mass function" if m == "mass" else f"a {m}" for m in sorted(measure))
 
 
 def _check_length(pair: str, a: Outcome, b: Outcome) -> None:

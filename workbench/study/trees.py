@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ import xarray as xr
 
 from workbench.comparison.pointwise import LogLikelihood
 from workbench.core.arrays import Floats
-from workbench.core.comparability import unknown_outcome
+from workbench.core.comparability import SOME_DENSITY, unknown_outcome
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings
 from workbench.core.protocols import Outcome
@@ -101,10 +101,8 @@ def _observed(tree: Any, names: list[str], outcome: Outcome) -> Outcome:
     values = np.column_stack([array.reshape(rows, -1) for array in arrays])
     # PyMC casts data to the likelihood's type. Elsewhere the type says nothing of the measure.
     typed = group.attrs.get("inference_library") == "pymc"
-    measure: list[Literal["mass", "density"]] = [
-        "density" if array.dtype.kind == "f" else "mass" for array in arrays if typed
-    ]
-    return replace(outcome, values=values, measure=tuple(measure))
+    measure = tuple(SOME_DENSITY if a.dtype.kind == "f" else "mass" for a in arrays if typed)
+    return replace(outcome, values=values, measure=measure)
 
 
 def _units(variables: list[xr.DataArray]) -> Iterator[Finding]:
@@ -135,4 +133,4 @@ def _convergence(tree: Any, rows: LogLikelihood) -> Iterator[Finding]:
                 f"The chains disagree about the log-likelihood (R-hat {rhat:.2f}), so they have "
                 "not converged. Sample for longer."
             )
-            yield Finding("r-hat", "warning", message)
+            yield Finding("rhat", "warning", message)
