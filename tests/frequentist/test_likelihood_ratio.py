@@ -170,6 +170,24 @@ def test_a_variance_at_its_boundary_halves_the_p_value():
     assert test.p_value < 0.75 * wilks.p_value and not test.findings
 
 
+def test_a_boundary_is_found_among_many_parameters_and_when_the_maximum_is_on_it():
+    groups = np.eye(14)[np.arange(280) % 14]
+    y = 0.9 * np.random.default_rng(0).normal(size=280)
+    null = Rowwise(
+        lambda t, y: normal(y, t @ groups.T), lambda t, rng: rng.normal(groups @ t), y, {"b": 14}
+    )
+    full = Rowwise(
+        lambda t, y: normal(y, t[:, 1:] @ groups.T, np.sqrt(1 + np.exp(t[:, :1]))),
+        None,
+        y,
+        {"tau": 1, "b": 14},
+        positive=["tau"],
+    )
+    test = ratio_test(fitted("unit", null), fitted("extra", full))
+    assert (test.statistic, test.p_value, codes(test)) == (0, 1, {"null-on-boundary"})
+    assert "'tau' is" in test.findings[0].message
+
+
 def test_a_parameter_that_vanishes_under_the_null_is_flagged():
     y = 2 * np.sin(1.2 * X[:, 1]) + Y - X @ [0, 0.5, 0.3, 0]
     wave = Rowwise(

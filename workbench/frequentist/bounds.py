@@ -246,7 +246,7 @@ def _vacuous(at: Callable[[int], float], n: int) -> Findings:
     if at(n) < 0.5:
         return ()
     needed = _least(lambda m: at(m) <= 0.1)
-    cure = "Restrict the class" if needed is None else f"ε = 0.1 takes {needed:,} rows; get them"
+    cure = "Restrict the class" if needed is None else f"Get {needed:,} rows for ε = 0.1"
     reach = "it says nothing" if at(n) >= 1 else "it promises no better than a coin toss"
     message = (
         f"ε is {number(at(n))} for a loss between 0 and 1, so {reach}: the class is too rich for "

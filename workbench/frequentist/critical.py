@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.core.arrays import Floats
-from workbench.frequentist.distributions import Distribution
+from workbench.core.distributions import Distribution
 from workbench.frequentist.log_ratio import LogRatio
 from workbench.frequentist.sums import Summation
 

@@ -55,7 +55,9 @@ class ExcessRisk(Result):
             [
                 f"The best possible risk is {with_error(self.irreducible, self.mcse)}. "
                 f"Approximation error is what the best hypothesis of a class adds to it; "
-                f"estimation error is what having only {self._n:,} rows adds to that.",
+                f"estimation error is what having only {self._n:,} rows adds to that. For an "
+                f"estimator, its fit to a large sample stands for that best hypothesis, even if "
+                f"it minimises another loss.",
                 Table(self.table, "", errors),
             ],
         )
@@ -69,7 +71,7 @@ class ExcessRisk(Result):
         ax.errorbar(x, low + high, 2 * self.table["mcse"], fmt="none", color="black")
         ax.set_xticks(x, map(literal, self.table.index), rotation=30, ha="right")
         ax.set(ylabel="excess risk ± 2 mcse")
-        ax.legend(frameon=False)
+        ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
         return ax
 
 

@@ -53,7 +53,8 @@ class LikelihoodRatioTest(Result):
         elif (self._simulated < self.statistic - _TIE).all():
             p = f"p ≤ {self.p_value:.2g}: none of {len(self._simulated):,} simulations got as much"
         else:
-            p = f"p = {with_error(self.p_value, self.mcse)} by {len(self._simulated):,} simulations"
+            shown = with_error(self.p_value, self.mcse) if self.mcse else "1"
+            p = f"p = {shown} by {len(self._simulated):,} simulations"
         freedom = counted(self.df, "degree") + " of freedom"
         return View(
             "Likelihood-ratio test",
@@ -166,7 +167,7 @@ def _not_negative(statistic: float, pair: Pair) -> float:
             f"{pair.null.name!r}, which it contains, so it stopped at a local one. Fit "
             f"{pair.full.name!r} with more chains, which start the search."
         )
-    return max(0.0, statistic)
+    return statistic if statistic > _TIE else 0.0
 
 
 def _inherited(posterior: Posterior) -> Findings:

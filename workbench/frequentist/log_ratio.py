@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from workbench.core.arrays import Floats
-from workbench.frequentist.distributions import NEGLIGIBLE, Distribution
+from workbench.core.distributions import NEGLIGIBLE, Distribution
 
 _MOST_CELLS = 2**18
 

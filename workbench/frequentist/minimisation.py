@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CROSS_VALIDATED = "cross_validated"
+_LEGEND = {CROSS_VALIDATED: "cross-validated ± se", "structural": "structural bound, if below 1"}
 
 
 @record
@@ -67,10 +68,10 @@ class RiskMinimisation(Result):
         x = np.arange(len(self.table))
         for position, (name, chosen) in enumerate(self.choices["class"].items()):
             y = self.table[name]
-            if name == "structural" and y.min() >= 1:
-                continue
+            if name == "structural":  # a vacuous bound would only flatten the rest
+                y = y.where(y < 1)
             error = self.table["se"] if name == CROSS_VALIDATED else None
-            label = "cross-validated ± se" if name == CROSS_VALIDATED else name
+            label = _LEGEND.get(name, name)
             ax.errorbar(x, y, error, fmt=".-", color=colour(position), label=label)
             where = self.table.index.get_loc(chosen)
             ax.plot(where, y[chosen], "o", ms=12, mfc="none", color=colour(position))

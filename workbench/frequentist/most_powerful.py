@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from workbench.core.arrays import Floats
+from workbench.core.distributions import Distribution, distribution, same_kind
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings, gathered
 from workbench.core.seeds import stream
@@ -18,7 +19,6 @@ from workbench.display.plots import GREY, canvas, colour
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.frequentist.critical import Statistic
-from workbench.frequentist.distributions import Distribution, distribution, same_kind
 from workbench.frequentist.regions import region_in_words
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ type Terms = Callable[[Floats], Floats]
 # The sum of squared differences of the terms is about twice the models' divergence, in nats.
 _IMITATES = 1e-3
 _EXACT = 1e-9
-_NEARBY = 0.5
+_NEARBY = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,19 +138,25 @@ def _closest(misfit: Terms, starts: list[Floats], scale: Floats) -> tuple[Floats
     return best, least
 
 
+def _nudged(misfit: Terms, point: Floats, others: Floats) -> Floats:
+    """Move each coordinate towards other points, until it alone makes a slight difference."""
+    offsets = others - point
+    towards = np.take_along_axis(offsets, np.abs(offsets).argmax(axis=0)[None], 0)[0]
+    near, far = np.zeros(len(point)), np.ones(len(point))
+    for _ in range(16):
+        middle = (near + far) / 2
+        inside = _distance(misfit, point + np.diag(middle * towards)) < _NEARBY
+        near, far = np.where(inside, middle, near), np.where(inside, far, middle)
+    return np.asarray(point + near * towards)
+
+
 @np.errstate(all="ignore")
 def _collapsed(misfit: Terms, point: Floats, others: Floats, scale: Floats) -> Floats:
     """Each coordinate's part in the directions that move the model nearby, but not at ``point``.
 
     That happens at the end of a parameter's range, and where the null leaves one unidentified.
     """
-    towards = others[_distance(misfit, others).argmax()] - point
-    near, far = 0.0, 1.0
-    for _ in range(20):
-        middle = (near + far) / 2
-        inside = _distance(misfit, point + middle * towards)[0] < _NEARBY
-        near, far = (middle, far) if inside else (near, middle)
-    nearby = _slopes(misfit, point + near * towards, scale)
+    nearby = _slopes(misfit, _nudged(misfit, point, others), scale)
     units = np.linalg.norm(nearby, axis=0).clip(1e-300)
     _, sizes, axes = np.linalg.svd(nearby / units, full_matrices=False)
     live = sizes > 1e-3

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from workbench.display.numbers import number
+from workbench.display.numbers import decimals, number
 from workbench.display.plots import canvas, colour, literal
 from workbench.display.tables import Table
 
@@ -26,10 +26,19 @@ def risk_tables(table: pd.DataFrame) -> list[Table]:
         if name != names[0]:
             columns += ["risk_diff", "mcse_diff"]
         rows = table.loc[name]
-        errors = {"risk": "mcse", "risk_diff": "mcse_diff", "variance": "mcse"}
-        places = rows[columns].rename(index=label)
-        tables.append(Table(places, name, errors, most=12))
+        shown = rows[columns].rename(index=label)
+        tables.append(Table(shown, name, places=_places(rows), most=12))
     return tables
+
+
+def _places(rows: pd.DataFrame) -> dict[str, int]:
+    """Round each column by its error; risks can span decades, so the small errors decide."""
+    places = {}
+    for column, error in (ERRORS | {"risk_diff": "mcse_diff"}).items():
+        errors = rows[error][rows[error] > 1e-9 * rows[error].max()]
+        if (digits := decimals(float(errors.quantile(0.1, "lower")))) is not None:
+            places |= {column: digits, error: digits}
+    return places
 
 
 def risk_curves(table: pd.DataFrame, quantity: str, ax: "Axes | None") -> "Axes":

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import signal, special
 
 from workbench.core.arrays import Floats
-from workbench.frequentist.distributions import MOST_VALUES
+from workbench.core.distributions import MOST_VALUES
 from workbench.frequentist.log_ratio import Cells
 
 _POINTS = 2**15
