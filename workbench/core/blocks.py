@@ -29,22 +29,26 @@ class Draws:
         return np.asarray((weights * np.where(weights > 0, values, 0)).sum(axis=0))
 
     def thinned(self, most: int) -> "Draws":
-        """At most so many draws, spread over all of them."""
-        if self.law.shape[0] <= most:
+        """At most so many draws, spread over all of them in proportion to their weight."""
+        total, weights = self.law.shape[0], None
+        if total <= most:
             return self
-        kept = _spread(self.law.shape[0], most)
-        law = self.law.mapped(lambda values: values[kept] if len(values) > 1 else values)
         if self.weights is None:
-            return Draws(law)
-        weights = self.weights[kept] + 1e-300
-        return Draws(law, weights / weights.sum(axis=0))
+            edges = np.arange(most + 1) * total // most
+            kept = edges[:-1] + (_jitter(most) * np.diff(edges)).astype(int)
+        else:
+            chance = self.weights.mean(axis=1)
+            levels = (np.arange(most) + _jitter(most)) / most * chance.sum()
+            kept = np.searchsorted(chance.cumsum(), levels)
+            weights = self.weights[kept] / chance[kept, None] + 1e-300
+            weights /= weights.sum(axis=0)
+        return Draws(self.law.mapped(lambda p: p[kept] if len(p) > 1 else p), weights)
 
 
 @cache
-def _spread(total: int, kept: int) -> Ints:
-    """One position from each of ``kept`` equal runs, at no regular stride."""
-    edges = np.arange(kept + 1) * total // kept
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+def _jitter(count: int) -> Floats:
+    """Fixed offsets, so that thinning follows no pattern that the draws might have."""
+    return np.random.default_rng(0).random(count)
 
 
 @dataclass(frozen=True, eq=False)

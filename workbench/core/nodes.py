@@ -6,7 +6,8 @@ between them. The knots double until the interpolation stops changing.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,22 @@ CELLS = 2048
 _KNOTS = (17, 33, 65, 129, 257, 513, 1025)
 # The change in mass from one set of knots to the next. The later set's error is far smaller.
 _SETTLED = 2e-4
-_NEGLIGIBLE = 1e-17
-_FLOOR = 1e-40
 _EXACT_COUNTS = 100
 _MOST_COUNTS = 4 * CELLS
 
 type Density = Callable[[Floats, Any], Floats]
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How far into the tails a table goes, and how many coarse sets of knots it passes over."""
+
+    negligible: float
+    floor: float
+    skipped: int
+
+
+USUAL, DEEP = Depth(1e-17, 1e-40, 0), Depth(1e-200, 1e-300, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +66,7 @@ class Nodes:
         return np.asarray(self.values[np.arange(len(self.values)), self.rank(level)])
 
 
-def tabulated(block: Block) -> Nodes:
+def tabulated(block: Block, depth: Depth = USUAL) -> Nodes:
     """The mixture over a block's models and draws."""
     tables = []
     for part, law, share in zip(block.parts, block.laws, block.shares, strict=True):
@@ -63,7 +74,7 @@ def tabulated(block: Block) -> Nodes:
         for weight, leaf in law.leaves():
             weights = np.broadcast_to(base * weight * share, law.shape)
             if weights.any():
-                tables.append(_leaf_table(leaf, weights))
+                tables.append(_leaf_table(leaf, weights, depth))
     values = np.concatenate([table.values for table in tables], axis=1)
     weights = np.concatenate([table.weights for table in tables], axis=1)
     order = np.argsort(values, axis=1)
@@ -71,10 +82,10 @@ def tabulated(block: Block) -> Nodes:
     return Nodes(values, weights, any(table.simulated for table in tables))
 
 
-def _leaf_table(law: NumberLaw, weights: Floats) -> Nodes:
+def _leaf_table(law: NumberLaw, weights: Floats, depth: Depth) -> Nodes:
     """One smooth, whole-numbered or point law, under weights that are draws × rows."""
     if isinstance(law, Exponentiated):
-        logs = _leaf_table(law.law, weights)
+        logs = _leaf_table(law.law, weights, depth)
         return replace(logs, values=np.exp(np.minimum(logs.values, 230)))
     mass = weights.sum(axis=0)
     if isinstance(law, PointMass):
@@ -85,7 +96,8 @@ def _leaf_table(law: NumberLaw, weights: Floats) -> Nodes:
     if law.shape != shape:
         law = law.mapped(lambda p: np.broadcast_to(p, shape + p.shape[2:]))
     part = Draws(law, (weights + 1e-300) / (mass + 1e-300 * len(weights)))
-    table = (_count_table if law.support == "integer" else _smooth_table)(*_layout(part))
+    tabulate = _count_table if law.support == "integer" else _smooth_table
+    table = tabulate(*_layout(part, depth), depth)
     if table is None:
         return Nodes(law.sample(np.random.default_rng(0)).T, weights.T, simulated=True)
     return Nodes(table.values, table.weights * (mass / table.weights.sum(axis=1))[:, None])
@@ -108,7 +120,7 @@ def _density_of(part: Draws) -> Density:
     return density
 
 
-def _layout(part: Draws) -> tuple[Density, Axis, Floats, Floats]:
+def _layout(part: Draws, depth: Depth) -> tuple[Density, Axis, Floats, Floats]:
     """The density, an axis for each row, and the stretch of it that holds the mass."""
     law: Any = part.law
     few = part.thinned(16)
@@ -122,14 +134,19 @@ def _layout(part: Draws) -> tuple[Density, Axis, Floats, Floats]:
         lower, upper = lower - 1, upper + 1
         marks = (marks[0] - 0.5, marks[1], marks[2] + 0.5)
     axis = Axis.through(lower, upper, marks)
-    probes = np.linspace(-REACH, REACH, 121)
-    y, slopes = axis.at(probes[:, None])
-    sketched = _density_of(few)(np.round(y) if whole else y, slopes)
-    # A thin sample of the draws can miss the widest, so the last live probe gets a margin.
-    live = sketched > _NEGLIGIBLE
-    first, last = live.argmax(axis=0), len(probes) - 1 - live[::-1].argmax(axis=0)
-    step = probes[1] - probes[0]
-    return _density_of(part), axis, probes[first] - step, probes[last] + step
+    density, step = _density_of(part), REACH / 60
+
+    def along(function: Density, v: Floats) -> Floats:
+        y, slopes = axis.at(v)
+        return function(np.round(y) if whole else y, slopes)
+
+    probes = step * np.arange(-60, 61)
+    live = along(_density_of(few), probes[:, None]) > depth.negligible
+    ends = np.stack([probes[live.argmax(axis=0)] - step, step - probes[live[::-1].argmax(axis=0)]])
+    # The few draws that were probed may not hold the widest, so the ends are tried on them all.
+    while (short := (along(density, ends) > 1e-15) & (np.abs(ends) < REACH)).any():
+        ends += short * np.array([[-2 * step], [2 * step]])
+    return density, axis, ends[0], ends[1]
 
 
 def _refinements(evaluate: Callable[[Floats], Floats]) -> Iterator[tuple[Floats, Floats]]:
@@ -143,9 +160,9 @@ def _refinements(evaluate: Callable[[Floats], Floats]) -> Iterator[tuple[Floats,
         yield knots, values
 
 
-def _settled(tables: Iterator[Floats]) -> Floats | None:
+def _settled(tables: Iterator[Floats], depth: Depth) -> Floats | None:
     """For each row, the first of some tables of weights (nodes × rows) to match the one before."""
-    previous = result = next(tables)
+    previous = result = next(islice(tables, depth.skipped, None))
     done = np.zeros(previous.shape[1], bool)
     for weights in tables:
         result = np.where(done, result, weights)
@@ -157,16 +174,25 @@ def _settled(tables: Iterator[Floats]) -> Floats | None:
     return None
 
 
-def _smooth_table(density: Density, axis: Axis, start: Floats, stop: Floats) -> Nodes | None:
+def _smooth_table(
+    density: Density, axis: Axis, start: Floats, stop: Floats, depth: Depth
+) -> Nodes | None:
     span = stop - start
-    weights = _settled(
-        np.exp(np.minimum(_interpolation(len(knots)) @ np.log(values + _FLOOR), 50)) * span / CELLS
+    tables = (
+        _filled(_interpolation(len(knots)).__matmul__, values, depth) * span / CELLS
         for knots, values in _refinements(lambda u: density(*axis.at(start + u * span)))
     )
+    weights = _settled(tables, depth)
     if weights is None:
         return None
     values, _ = axis.at(start + _middles()[:, None] * span)
     return Nodes(np.clip(values, -1e150, 1e150).T, weights.T)
+
+
+def _filled(interpolate: Callable[[Floats], Floats], values: Floats, depth: Depth) -> Floats:
+    """Interpolate on the log scale. Next to the floor that only rings, so it counts as 0."""
+    result = np.exp(np.minimum(interpolate(np.log(values + depth.floor)), 50))
+    return np.where(result > 1e6 * depth.floor, result, 0)
 
 
 def _middles() -> Floats:
@@ -181,7 +207,9 @@ def _interpolation(knots: int) -> Floats:
     return np.asarray(make_interp_spline(np.linspace(0, 1, knots), np.eye(knots), k=5)(_middles()))
 
 
-def _count_table(density: Density, axis: Axis, start: Floats, stop: Floats) -> Nodes | None:
+def _count_table(
+    density: Density, axis: Axis, start: Floats, stop: Floats, depth: Depth
+) -> Nodes | None:
     def counts(u: Floats) -> Floats:
         y, _ = axis.at(start + u * (stop - start))
         return np.asarray(np.clip(np.round(y), axis.lower + 1, np.minimum(axis.upper - 1, 1e18)))
@@ -199,20 +227,25 @@ def _count_table(density: Density, axis: Axis, start: Floats, stop: Floats) -> N
         weights = exact if (np.abs(exact.sum(axis=0) - 1) < 1e-6).all() else None
     else:
         values = np.minimum(values, last)
-        weights = _settled(
-            widths * _between_counts(counts(knots[:, None]), masses, values, axis)
+        wanted = axis.position(values)
+        tables = (
+            widths
+            * _filled(
+                partial(_splined, axis.position(counts(knots[:, None])), wanted), masses, depth
+            )
             for knots, masses in _refinements(lambda u: density(counts(u), 0.0))
         )
+        weights = _settled(tables, depth)
     return None if weights is None else Nodes(values.T, weights.T)
 
 
-def _between_counts(knots: Floats, masses: Floats, counts: Floats, axis: Axis) -> Floats:
-    """The mass of each count, by a spline through the log masses at some of them."""
+def _splined(knots: Floats, wanted: Floats, logs: Floats) -> Floats:
+    """A spline for each row, whose knots are whole numbers and so neither even nor distinct."""
     from scipy.interpolate import make_interp_spline
 
-    known, wanted, result = axis.position(knots), axis.position(counts), np.empty(counts.shape)
-    for row in range(counts.shape[1]):
-        x, kept = np.unique(known[:, row], return_index=True)
-        spline = make_interp_spline(x, np.log(masses[kept, row] + _FLOOR), k=min(5, len(x) - 1))
-        result[:, row] = np.exp(np.minimum(spline(wanted[:, row]), 0))
-    return np.where(result > 10 * _FLOOR, result, 0)
+    result = np.empty(wanted.shape)
+    for row in range(wanted.shape[1]):
+        x, kept = np.unique(knots[:, row], return_index=True)
+        spline = make_interp_spline(x, logs[kept, row], k=min(5, len(x) - 1), check_finite=False)
+        result[:, row] = spline(wanted[:, row])
+    return result

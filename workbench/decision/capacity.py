@@ -1,0 +1,139 @@
+"""The cheapest assignment of rows to options under hard caps.
+
+It is a minimum-cost flow on a graph with a node for each option. An edge moves rows from one
+option to another, cheapest first. Negative cycles are cancelled, many rows at a time, until none
+is left, which proves the assignment optimal.
+"""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Ints
+from workbench.core.errors import WorkbenchError, counted, listed
+from workbench.core.findings import Finding
+
+
+def limits(
+    capacity: Any, options: Sequence[Hashable], rows: int
+) -> tuple[dict[Hashable, int], list[Finding]]:
+    """The most rows that each capped option may get."""
+    if not isinstance(capacity, Mapping):
+        raise WorkbenchError(
+            'capacity maps an action to its largest share or count, such as {"abstain": 0.15}.'
+        )
+    if unknown := [action for action in capacity if action not in options]:
+        cure = " To cap abstentions, give abstain= a cost." if "abstain" in unknown else ""
+        raise WorkbenchError(
+            f"capacity names {listed(unknown)}, but the actions that can have a cap are: "
+            f"{listed(options, 10) or 'none'}.{cure}"
+        )
+    counts = {action: _count(action, cap, rows) for action, cap in capacity.items()}
+    findings = [
+        Finding(
+            "capacity-rounds-to-zero",
+            "warning",
+            f"A share of {capacity[action]:g} of {counted(rows, 'row')} rounds down to none, so "
+            f"no row gets {action!r}. Decide larger batches, or give the cap as a count.",
+        )
+        for action, count in counts.items()
+        if count == 0 and capacity[action] > 0
+    ]
+    return counts, findings
+
+
+def _count(action: Hashable, cap: Any, rows: int) -> int:
+    if isinstance(cap, Integral) and not isinstance(cap, bool) and int(cap) >= 0:
+        return min(int(cap), rows)
+    if isinstance(cap, Real) and not isinstance(cap, Integral) and 0 <= float(cap) <= 1:
+        # 0.29 × 100 is 28.999… in binary, and means 29.
+        return math.floor(float(cap) * rows * (1 + 1e-12))
+    raise WorkbenchError(
+        f"The capacity of {action!r} is {cap!r}. A cap can't be negative: give a share from 0.0 "
+        "to 1.0 as a float, or a count as an int."
+    )
+
+
+def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
+    """Each row's option, or None if the caps can't be met.
+
+    ``costs`` is options × rows, with inf where an option is barred, and ``start`` is the choice
+    without caps. Where rows tie, the earlier ones keep their first choice.
+    """
+    choice, count = start.copy(), len(costs)
+    if (np.bincount(choice, minlength=count) <= caps).all():
+        return choice
+    finite = np.where(np.isfinite(costs), costs, np.nan)
+    urgency = 2 * (count + 1) * np.nanmax(finite - np.fmin.reduce(finite, axis=0), initial=0) + 1
+    edges, stale = np.full((count + 1, count + 1), np.inf), set(range(count))
+    members: dict[int, Ints] = {}
+    while True:
+        for option in stale:
+            members[option] = np.flatnonzero(choice == option)
+            edges[option, :count] = _cheapest_moves(costs, members[option], option)
+        # The last node stands for spare room. It pays well to take rows from an overfull option.
+        room = caps - np.array([len(members[option]) for option in range(count)])
+        edges[:count, count] = np.where(room > 0, 0, np.inf)
+        edges[count, :count] = np.where(room < 0, -urgency, 0)
+        if (cycle := _negative_cycle(edges)) is None:
+            return choice if (room >= 0).all() else None
+        _cancel(cycle, costs, members, room, choice)
+        stale = set(cycle) - {count}
+
+
+def _cheapest_moves(costs: Floats, rows: Ints, option: int) -> Floats:
+    own = costs[option, rows]
+    movable = np.isfinite(own)
+    rows, own = rows[movable], own[movable]
+    moves = np.array([(other[rows] - own).min(initial=np.inf) for other in costs])
+    moves[option] = np.inf
+    return moves
+
+
+def _negative_cycle(edges: Floats) -> list[int] | None:
+    """By Bellman and Ford. Each edge is made a little dearer, so that rounding finds no cycle."""
+    nodes = np.arange(len(edges))
+    weights = edges + 1e-13 * np.abs(np.where(np.isfinite(edges), edges, 0))
+    distance, before = np.zeros(len(edges)), np.full(len(edges), -1)
+    for _ in range(len(edges) + 1):
+        reached = distance[:, None] + weights
+        source = reached.argmin(axis=0)
+        improved = reached[source, nodes] < distance - 1e-15 * np.abs(distance)
+        if not improved.any():
+            return None
+        distance = np.where(improved, reached[source, nodes], distance)
+        before = np.where(improved, source, before)
+    node = int(improved.argmax())
+    for _ in nodes:
+        node = int(before[node])
+    cycle = [node]
+    while (node := int(before[node])) != cycle[0]:
+        cycle.append(node)
+    return cycle[::-1]
+
+
+def _cancel(
+    cycle: list[int], costs: Floats, members: Mapping[int, Ints], room: Ints, choice: Ints
+) -> None:
+    """Move rows around a cycle for as long as that pays."""
+    spare, most, urgent, moves = len(costs), len(choice), False, []
+    for source, target in zip(cycle, [*cycle[1:], cycle[0]], strict=True):
+        if target == spare:
+            most = min(most, room[source])
+        elif source == spare:
+            urgent = room[target] < 0
+            most = min(most, -room[target]) if urgent else most
+        else:
+            rows = members[source][np.isfinite(costs[source, members[source]])]
+            extra = costs[target, rows] - costs[source, rows]
+            most = min(most, np.isfinite(extra).sum())
+            moves.append((rows, target, extra, np.sort(extra)))
+    if not urgent:
+        most = max(1, (np.sum([ordered[:most] for *_, ordered in moves], axis=0) < 0).sum())
+    for rows, target, extra, ordered in moves:
+        cheaper, level = rows[extra < ordered[most - 1]], rows[extra == ordered[most - 1]]
+        choice[cheaper] = target
+        choice[level[len(cheaper) - most :]] = target

@@ -1,0 +1,185 @@
+"""What actions are worth under any loss and risk attitude, from a table of numeric outcomes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import special
+
+from workbench.core.arrays import Bools, Floats
+from workbench.core.blocks import Block, Draws
+from workbench.core.derived_laws import Atoms
+from workbench.core.law import ClassLaw
+from workbench.core.nodes import USUAL, Depth, Nodes, tabulated
+from workbench.core.threads import spans
+from workbench.decision import tails
+from workbench.decision.attitudes import NEUTRAL, Exponential, Risk, WorstCase, mean
+from workbench.decision.basis import FIRMNESS_DRAWS, Basis, ByDraw, Worth, by_class
+from workbench.decision.loss import Bound
+from workbench.decision.number_losses import Convex, Huber, Linear, Solved
+from workbench.decision.search import best_of, minimise
+
+# A table this short is searched at every outcome, and has a cell for each.
+_SHORT = 128
+
+
+@dataclass(frozen=True, eq=False)
+class OverTable(Basis):
+    depth: Depth = USUAL
+
+    @property
+    def nodes(self) -> Nodes:
+        return self._table[0]
+
+    @property
+    def simulated(self) -> bool:
+        return self.nodes.simulated
+
+    def costs(self, actions: Floats) -> Floats:
+        return self.bound.value(actions[..., None], self.nodes.values)
+
+    def worth(self, actions: Floats) -> Worth:
+        losses, weights, core = self.costs(actions), self.nodes.weights, self._table[1]
+        expected = mean(losses, weights)
+        objective = expected if self.risk is NEUTRAL else self.risk._worth(losses, weights)
+        size = mean(np.abs(losses), weights) + np.abs(objective)
+        if core is None:
+            return Worth.of(expected, objective, size)
+        outer = weights - (self._body if self._ends else core)
+        runaway = tails.diverges(mean(np.abs(losses), outer), losses, weights - outer)
+        rising = mean(np.maximum(losses, 0), outer) >= mean(np.maximum(-losses, 0), outer) / 100
+        expected = np.where(runaway | self._meanless, np.where(rising, np.inf, -np.inf), expected)
+        if self.risk is NEUTRAL:
+            return Worth.of(expected, expected, size)
+        change = objective - self.risk._worth(losses, core)
+        endless = np.where(change < 0, -np.inf, np.inf)
+        objective = np.where(tails.diverges(change, losses, core), endless, objective)
+        return Worth.of(expected, np.where(self._unbearable, np.inf, objective), size)
+
+    def best(self) -> Floats:
+        loss, costs = self.bound.loss, self.bound.parameters
+        if self.risk is NEUTRAL and isinstance(loss, Huber):
+            return loss._root(self.nodes, *costs)
+        if self.risk is NEUTRAL and isinstance(loss, Linear):
+            return loss._best(self.block, *costs)
+        if self.risk is NEUTRAL and isinstance(loss, Solved):
+            atoms = Draws(Atoms(self.nodes.values.T), self.nodes.weights.T)
+            action = loss._best(
+                Block(self.block.rows, (atoms,), self.block.shares[:1] * 0 + 1), *costs
+            )
+        else:
+            action = searched(self.bound, self.nodes, self.risk)
+        return np.where(np.isfinite(self.worth(action[None]).objective[0]), action, np.nan)
+
+    def by_draw(self, actions: Floats, most: int = FIRMNESS_DRAWS) -> tuple[list[ByDraw], Floats]:
+        return self.by_cell(self.costs(actions), most)
+
+    def by_cell(self, losses: Floats, most: int) -> tuple[list[ByDraw], Floats]:
+        """Cut the outcome into cells, and treat these as classes whose cost is the mean loss."""
+        nodes, edges = self.nodes, self._edges(32 if most <= FIRMNESS_DRAWS else 96)
+        ends = (nodes.values <= edges[..., None]).sum(axis=-1).T
+        live = np.where((nodes.weights > 0) & np.isfinite(losses), losses, 0)
+        mass = _cell_sums(nodes.weights, ends)
+        costs = _cell_sums(live * nodes.weights, ends) / np.where(mass > 0, mass, 1)
+        parts = []
+        for part in self.block.thinned(most).parts:
+            cdf = np.stack([part.law.cdf(edge) for edge in edges], axis=-1)  # type: ignore[union-attr]
+            p = np.diff(cdf, axis=-1, prepend=0, append=1).clip(0) * (mass > 0)
+            p /= np.maximum(p.sum(axis=-1, keepdims=True), 1e-300)
+            parts.append(replace(part, law=ClassLaw(p)))
+        return by_class(costs, replace(self.block, parts=tuple(parts)), self.risk)
+
+    def _edges(self, count: int) -> Floats:
+        if self.nodes.values.shape[1] <= count:
+            return self.nodes.values.T
+        return _quantiles(self.nodes, 3.3, count)
+
+    @cached_property
+    def _table(self) -> tuple[Nodes, Floats | None]:
+        """The outcomes, and their weights without the far tails, if there are tails."""
+        nodes = tails.possible(tabulated(self.block, self.depth))
+        if not tails.has_tails(self.block):
+            return nodes, None
+        return (
+            tails.with_ends(nodes, self.block) if self._ends else (nodes, tails.core_weights(nodes))
+        )
+
+    @cached_property
+    def _body(self) -> Floats:
+        """The weights without the far tails, as if the support's ends had not been added."""
+        inner = Nodes(self.nodes.values[:, 2:-2], self.nodes.weights[:, 2:-2])
+        return np.pad(tails.core_weights(inner), ((0, 0), (2, 2)))
+
+    @property
+    def _ends(self) -> bool:
+        return isinstance(self.risk, WorstCase)
+
+    @cached_property
+    def _meanless(self) -> Bools:
+        return np.asarray(isinstance(self.bound.loss, Convex) and tails.lacks_mean(self.block))
+
+    @cached_property
+    def _unbearable(self) -> Bools:
+        """Where a loss that grows without limit is known to have an infinite objective."""
+        if not (isinstance(self.bound.loss, Convex) and self.risk._convex):
+            return np.asarray(False)
+        steep = isinstance(self.risk, Exponential) and tails.outruns_exponentials(self.block)
+        return np.asarray(self._meanless | steep)
+
+
+def searched(bound: Bound, nodes: Nodes, risk: Risk) -> Floats:
+    """The best action by search: within the loss's bounds, or else among the outcomes."""
+    objective = partial(_ranks, bound, nodes, risk)
+    convex = isinstance(bound.loss, Convex) and risk._convex
+    values, short = nodes.values, nodes.values.shape[1] <= _SHORT and not convex
+    low, high = np.broadcast_arrays(*(bound.limits or values.T[[0, -1]]), values[:, 0])[:2]
+    marks = values.T if short else _quantiles(nodes, 6 if convex else 4.5, 13 if convex else 37)
+    candidates = [marks, low[None], high[None]]
+    if bound.limits:
+        fine = np.linspace(low, high, 513)
+        candidates.append(fine if short else _promising(bound, nodes, risk, fine))
+    found = minimise(objective, np.clip(np.vstack(candidates), low, high), convex)
+    if isinstance(bound.loss, Linear):
+        orders = best_of(objective, np.stack([np.floor(found), np.ceil(found)]))
+        found = np.where(whole(nodes), orders, found)
+    # A loss with a corner or a step is often least exactly on a whole number or an outcome.
+    place = (values <= found[:, None]).sum(axis=1) + np.arange(-1, 1)[:, None]
+    beside = values[np.arange(len(values)), place.clip(0, values.shape[1] - 1)]
+    finalists = np.vstack([np.where(whole(nodes), np.round(found), found), beside, found])
+    return best_of(objective, np.clip(finalists, low, high))
+
+
+def whole(nodes: Nodes) -> Bools:
+    """The rows whose outcomes are all whole numbers."""
+    return np.asarray((nodes.values == np.round(nodes.values)).all(axis=1))
+
+
+def _ranks(bound: Bound, nodes: Nodes, risk: Risk, actions: Floats) -> Floats:
+    ranks = np.concatenate(
+        [
+            risk._rank(bound.value(actions[span, :, None], nodes.values), nodes.weights)
+            for span in spans(len(actions), nodes.values.size)
+        ]
+    )
+    return np.where(np.isnan(ranks), np.inf, ranks)
+
+
+def _promising(bound: Bound, nodes: Nodes, risk: Risk, fine: Floats) -> Floats:
+    """A coarse grid, and the stretch of a fine one where a few outcomes show the deepest valley."""
+    outcomes = np.column_stack([nodes.quantile(level) for level in (np.arange(24) + 0.5) / 24])
+    sketch = Nodes(outcomes, np.full(outcomes.shape, 1 / 24))
+    best = _ranks(bound, sketch, risk, fine).argmin(axis=0) + np.arange(-1, 2)[:, None]
+    return np.vstack([fine[16:-1:16], np.take_along_axis(fine, best.clip(0, 512), axis=0)])
+
+
+def _quantiles(nodes: Nodes, reach: float, count: int) -> Floats:
+    """Levels × rows, evenly spaced on the normal scale."""
+    return np.stack([nodes.quantile(q) for q in special.ndtr(np.linspace(-reach, reach, count))])
+
+
+def _cell_sums(values: Floats, ends: Floats) -> Floats:
+    """Sums over the runs of the last axis that stop at ``ends`` (rows × cuts), and the rest."""
+    totals = np.cumsum(values, axis=-1)
+    places = np.broadcast_to(ends - 1, (*totals.shape[:-1], ends.shape[-1]))
+    cut = np.take_along_axis(totals, places, axis=-1)
+    return np.asarray(np.diff(cut, axis=-1, prepend=0, append=totals[..., -1:]))
