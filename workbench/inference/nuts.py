@@ -15,6 +15,9 @@ from workbench.inference.kernel import nutpie_model
 
 type Progress = Callable[[float], None]
 
+# Learning the posterior's correlations gives several times the effective draws for the same work,
+# while there are enough warm-up draws to learn them from.
+_MOST_CORRELATED = 500
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -97,6 +100,7 @@ def run_nuts(
             progress_bar=False,
             progress_callback=report,
             blocking=False,
+            adaptation="low_rank" if density.dim <= _MOST_CORRELATED else "diag",
             **options,
         )
         try:
