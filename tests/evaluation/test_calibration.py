@@ -29,7 +29,7 @@ def test_bins_equal_scikit_learn():
     for bins, strategy in [(5, "quantile"), (np.linspace(0, 1, 6), "uniform")]:
         binned = wb.metrics.calibration(Y, P, bins=bins).binned
         expected = calibration_curve(Y, P, n_bins=5, strategy=strategy)
-        assert binned[["observed", "p"]].to_numpy().T == approx(np.array(expected))
+        assert approx(np.array(expected)) == binned[["observed", "p"]].to_numpy().T
 
 
 def test_the_band_of_one_probability_is_binomial():

@@ -79,7 +79,7 @@ def test_decisions_get_an_abstention_column():
 
 
 def test_thresholds_match_a_search_over_every_cut():
-    precision = np.array([Y[P >= cut].mean() for cut in CUTS])
+    precision = np.array([Y[cut <= P].mean() for cut in CUTS])
     recall = np.array([(P[Y] >= cut).mean() for cut in CUTS])
     chosen = wb.metrics.choose_threshold(Y, P, precision=0.8)
     assert chosen.precision >= 0.8
@@ -90,7 +90,7 @@ def test_thresholds_match_a_search_over_every_cut():
 
 
 def test_the_cheapest_threshold_is_roc_s_operating_point():
-    paid = np.array([np.where(P >= cut, ~Y, 4 * Y).mean() for cut in CUTS])
+    paid = np.array([np.where(cut <= P, ~Y, 4 * Y).mean() for cut in CUTS])
     chosen = wb.metrics.choose_threshold(NAMED, P, loss=triage(), positive="Yes")
     point = wb.metrics.roc(NAMED, P, loss=triage(), positive="Yes").operating_point
     assert (chosen.table.value["loss"], point.loss) == approx((paid.min(), paid.min()))

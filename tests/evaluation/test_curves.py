@@ -34,7 +34,7 @@ def test_curves_equal_scikit_learn_under_ties(rows):
     roc, curve = wb.metrics.roc(y, p), wb.metrics.precision_recall(y, p)
     assert roc.auc == approx(sk.roc_auc_score(y, p))
     expected = sk.roc_curve(y, p, drop_intermediate=False)
-    assert roc.curve[["fpr", "tpr", "threshold"]].to_numpy().T == approx(np.array(expected))
+    assert approx(np.array(expected)) == roc.curve[["fpr", "tpr", "threshold"]].to_numpy().T
     assert curve.average_precision == approx(sk.average_precision_score(y, p))
     precision, recall, _ = (x[::-1][1:] for x in sk.precision_recall_curve(y, p))
     best = np.array([precision[recall >= r].max() for r in recall])

@@ -1,18 +1,27 @@
 """What evaluation needs of a loss and of some decisions, which it may not import."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
+from workbench.core.arrays import Floats
 from workbench.core.findings import Findings
 from workbench.core.predictive import Predictive
 
 
+class BoundLoss(Protocol):
+    @property
+    def actions(self) -> tuple[Hashable, ...] | None: ...
+
+    def matrix(self, outcomes: Floats) -> Floats:
+        """Actions × rows × outcomes."""
+
+
 @runtime_checkable
-class CostTable(Protocol):
-    def _matrix(self, classes: Sequence[Hashable]) -> pd.DataFrame:
-        """The costs, actions × classes."""
+class AnyLoss(Protocol):
+    def _bind(self, classes: tuple[Hashable, ...] | None, inputs: pd.DataFrame | None) -> BoundLoss:
+        """The loss for these classes and rows."""
 
 
 @runtime_checkable
@@ -25,4 +34,4 @@ class Decided(Protocol):
     def findings(self) -> Findings: ...
 
     @property
-    def _predictive(self) -> Predictive: ...
+    def predictive(self) -> Predictive: ...

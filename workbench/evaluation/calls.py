@@ -54,7 +54,7 @@ def read_calls(
     if isinstance(p, Decided):
         if threshold is not None:
             raise WorkbenchError("These decisions are already made. Leave out threshold=.")
-        return _of_decisions(read_rows(y, p._predictive, clusters, level), p, predicts)
+        return _of_decisions(read_rows(y, p.predictive, clusters, level), p, predicts)
     rows = read_rows(y, p, clusters, level)
     if threshold is None and not has_columns(p):
         actions, labels = column(p, rows.truth.index, "p"), labels_of(rows.truth)
@@ -78,7 +78,7 @@ def most_probable(classes: Classes) -> Calls:
 
 
 def _of_decisions(rows: Rows, decided: Decided, predicts: Mapping[Any, Hashable] | None) -> Calls:
-    labels = decided._predictive.classes
+    labels = decided.predictive.classes
     if labels is None:
         raise WorkbenchError("These decisions are about a number, not a class. Use their assess().")
     rows = replace(rows, findings=gathered(rows.findings, decided.findings))

@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError, listed
-from workbench.core.judged import CostTable
+from workbench.core.judged import AnyLoss
 from workbench.evaluation.estimates import Estimate, mean
 from workbench.evaluation.labels import Binary
 
@@ -35,20 +35,29 @@ class Costs:
         return replace(estimate, step=(0.0, step))
 
 
-def read_costs(loss: CostTable, data: Binary) -> Costs:
-    if not isinstance(loss, CostTable):
+def read_costs(loss: AnyLoss, data: Binary) -> Costs:
+    if not isinstance(loss, AnyLoss):
         raise WorkbenchError(f"loss must come from wb.losses, not be a {type(loss).__name__}.")
-    table = loss._matrix([*data.negatives, data.positive])
-    if table.shape != (2, 2):
+    classes = (*data.negatives, data.positive)
+    try:
+        bound = loss._bind(classes, None)
+    except WorkbenchError as error:
         raise WorkbenchError(
-            f"A threshold chooses between two actions for two classes, but there are the actions "
-            f"{listed(table.index)} and the classes {listed(table.columns)}. Use wb.decide."
+            "One threshold needs a loss of these classes that is the same for every row; for "
+            f"costs by row, use wb.decide. {error}"
+        ) from None
+    actions = bound.actions or ()
+    if (len(actions), len(classes)) != (2, 2):
+        raise WorkbenchError(
+            "A threshold chooses between two actions for two classes, but the loss has "
+            f"{len(actions) or 'a range of'} actions for the classes {listed(classes)}. "
+            "Use wb.decide."
         )
-    matrix = table.to_numpy(float)
+    matrix = np.asarray(bound.matrix(np.arange(2)[None])[:, 0], dtype=float)
     matrix = matrix[np.argsort(-matrix[:, 1])]
     if not (matrix[1, 1] < matrix[0, 1] and matrix[0, 0] < matrix[1, 0]):
         raise WorkbenchError(
-            f"Of the actions {listed(table.index)}, one is never worse than the other, so no "
+            f"Of the actions {listed(actions)}, one is never worse than the other, so no "
             "threshold is needed. Check the costs."
         )
     return Costs(matrix)

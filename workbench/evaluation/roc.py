@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.core.errors import listed
 from workbench.core.findings import Finding, Findings
-from workbench.core.judged import CostTable
+from workbench.core.judged import AnyLoss
 from workbench.display.numbers import number
 from workbench.display.plots import GREY, canvas, colour, literal
 from workbench.display.result import View, record
@@ -81,7 +81,7 @@ def roc(
     p: Any,
     *,
     positive: Hashable = None,
-    loss: CostTable | None = None,
+    loss: AnyLoss | None = None,
     clusters: Any = None,
     level: float = 0.95,
 ) -> Roc:
@@ -103,7 +103,7 @@ def roc(
     return roc_of(data, ranking.ranked(data.y, data.p), loss)
 
 
-def roc_of(data: Binary, order: ranking.Ranking, loss: CostTable | None) -> Roc:
+def roc_of(data: Binary, order: ranking.Ranking, loss: AnyLoss | None) -> Roc:
     estimates = {"auc": ranking.auc(order), "eer": ranking.equal_error_rate(order)}
     curve = pd.DataFrame(
         {

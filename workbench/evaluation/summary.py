@@ -9,7 +9,7 @@ import pandas as pd
 
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.findings import gathered
-from workbench.core.judged import CostTable
+from workbench.core.judged import AnyLoss
 from workbench.core.predictive import Predictive
 from workbench.display.result import View, record
 from workbench.display.tables import Table
@@ -102,7 +102,7 @@ def evaluate(
     y: Any = None,
     *,
     positive: Hashable = None,
-    loss: CostTable | None = None,
+    loss: AnyLoss | None = None,
     clusters: Any = None,
     level: float = 0.95,
     seed: int = 0,
@@ -150,7 +150,7 @@ def evaluate(
     return replace(result, _origin=predictive.origin)
 
 
-def _of_binary(data: Binary, loss: CostTable | None, seed: int) -> Evaluation:
+def _of_binary(data: Binary, loss: AnyLoss | None, seed: int) -> Evaluation:
     order, costs = ranked(data.y, data.p), None if loss is None else read_costs(loss, data)
     threshold = 0.5 if costs is None else costs.bayes_threshold
     called = data.p >= threshold

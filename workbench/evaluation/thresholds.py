@@ -9,7 +9,7 @@ import numpy as np
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Finding
-from workbench.core.judged import CostTable
+from workbench.core.judged import AnyLoss
 from workbench.core.seeds import stream
 from workbench.evaluation import ranking
 from workbench.evaluation.confusion import Confusion, at_threshold
@@ -32,7 +32,7 @@ def choose_threshold(
     precision: float | None = None,
     recall: float | None = None,
     f_beta: float | None = None,
-    loss: CostTable | None = None,
+    loss: AnyLoss | None = None,
     positive: Hashable = None,
     clusters: Any = None,
     level: float = 0.95,
