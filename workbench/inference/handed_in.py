@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
+from pymc.distributions import transforms
 from pytensor.graph.replace import graph_replace
 
 from workbench.core.arrays import Floats
@@ -65,7 +66,8 @@ def adopted(density: ModelDensity, tree: Any) -> Drawn:
 def _values(graph: ModelGraph, posterior: Any, name: str, shape: tuple[int, ...]) -> Floats:
     if name not in posterior or not {"chain", "draw"} <= set(posterior[name].dims):
         raise WorkbenchError(
-            f"The posterior has no chains and draws of {name!r}; it has {listed(posterior.data_vars)}. {_CURE}"
+            f"The posterior has no chains and draws of {name!r}; it has "
+            f"{listed(posterior.data_vars)}. {_CURE}"
         )
     array, dims = posterior[name], graph.model.named_vars_to_dims.get(name, ())
     array = array.transpose("chain", "draw", *(dims if set(dims) <= set(array.dims) else ()), ...)
@@ -75,7 +77,8 @@ def _values(graph: ModelGraph, posterior: Any, name: str, shape: tuple[int, ...]
             array = array.sel({dim: labels})
     if array.shape[2:] != shape:
         raise WorkbenchError(
-            f"The draws of {name!r} have the shape {array.shape[2:]}, but the model's is {shape}. {_CURE}"
+            f"The draws of {name!r} have the shape {array.shape[2:]}, but the model's is {shape}. "
+            + _CURE
         )
     return np.asarray(array.values, float)
 
@@ -159,8 +162,11 @@ def _moves(
     density: ModelDensity, theta: Floats
 ) -> dict[str, tuple[Callable[[Floats, int], Floats], float]]:
     moving = np.ones(density.dim, bool)
-    for name in density.graph.discrete:
-        moving[density.parameters[name]] = False
+    graph = density.graph
+    for name, rv in graph.latents.items():
+        # Draws of an angle cover one turn of a density that goes on for ever.
+        if name in graph.discrete or graph.model.rvs_to_transforms[rv] is transforms.circular:
+            moving[density.parameters[name]] = False
     if not moving.any():
         return {}
     centre, log_factor = theta.mean(axis=0), 0.4 / np.sqrt(moving.sum())

@@ -1,8 +1,7 @@
 """A PyMC model as graphs of its unconstrained values, apart from the user's own objects."""
 
-import copy
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -12,7 +11,7 @@ import pytensor.tensor as pt
 from pymc.initial_point import make_initial_point_expression
 from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
-from pymc.model.fgraph import clone_model
+from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pytensor.compile import SharedVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
@@ -26,13 +25,19 @@ from workbench.inference.missing import Gaps, gaps_of
 from workbench.inference.program import evaluated
 
 
-def private_copy(model: Any) -> Any:
-    """A copy that later ``pm.set_data`` calls don't reach. Unlike PyMC's, it keeps initvals."""
-    bare = copy.copy(model.root)
+def private_copy(model: Any, change: Callable[[Any], None] = lambda fgraph: None) -> Any:
+    """A copy that later ``pm.set_data`` calls don't reach. Unlike PyMC's, it keeps initvals.
+
+    ``change`` may edit the copy's ``FunctionGraph`` in place.
+    """
+    bare = object.__new__(type(model.root))  # copy.copy would clone it, and refuse initvals.
+    bare.__dict__.update(model.root.__dict__)
     bare.rvs_to_initial_values = dict.fromkeys(model.root.free_RVs)
     with GRAPH_LOCK, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected variables likely created by GP")
-        clone = clone_model(bare)
+        fgraph, _ = fgraph_from_model(bare)
+        change(fgraph)
+        clone = model_from_fgraph(fgraph, mutate_fgraph=True)
     for kind in ("free_RVs", "observed_RVs", "deterministics"):  # Cloning reorders them.
         names = [x.name for x in getattr(model.root, kind)]
         getattr(clone, kind).sort(key=lambda x, names=names: names.index(x.name))

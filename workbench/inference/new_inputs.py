@@ -159,8 +159,8 @@ def _valid(name: str, values: Floats, old: Floats, index: pd.Index, is_index: bo
     invalid = np.isnan(flat) if np.isinf(old).any() else ~np.isfinite(flat)
     if invalid.any():
         raise WorkbenchError(
-            f"The input {name!r} is missing or infinite in row {listed(index[invalid.any(axis=1)])}. "
-            "Fill it in, or leave those rows out."
+            f"The input {name!r} is missing or infinite in row "
+            f"{listed(index[invalid.any(axis=1)])}. Fill it in, or leave those rows out."
         )
     if old.dtype.kind == "f" and not is_index:
         return values

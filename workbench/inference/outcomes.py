@@ -139,7 +139,8 @@ def _check_values(target: Target, likelihood: Likelihood, frame: pd.DataFrame | 
         raise WorkbenchError(f"The outcome {target.name!r} has no rows.")
     if whole and likelihood.roles.transform:
         raise WorkbenchError(
-            f"{target.name!r} is discrete, so it can't be the log of the outcome. Leave transform out."
+            f"{target.name!r} is discrete, so it can't be the log of the outcome. "
+            "Leave transform out."
         )
     if not whole:
         return

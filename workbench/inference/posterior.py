@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from workbench.core.arrays import Bools, Floats
-from workbench.core.errors import counted, listed
+from workbench.core.arrays import Floats
+from workbench.core.errors import counted
 from workbench.core.findings import Finding, Findings, about, gathered
 from workbench.core.predictive import Predictive
 from workbench.core.protocols import Outcome, Sample
-from workbench.core.recipe import Built
+from workbench.core.recipe import Built, extrapolated
 from workbench.core.seeds import derived
 from workbench.inference.density import ModelDensity
 from workbench.inference.likelihood import Roles
@@ -128,14 +128,15 @@ class ModelPosterior(Unfitted):
             predictor = self.predictor(new_groups)
             inputs, outside = read_inputs(new, frame, predictor, self.density.graph, self.frame)
         seed = derived(self.seed, "predict")
+        beyond, doubts = extrapolated(outside, frame.index)
         return Predictive(
             (predictor.component(self.name, self.sample, inputs, frame.index, seed),),
             frame.index,
             self.outcome.classes,
-            gathered(self.findings, about(self.name, _extrapolation(outside, frame.index))),
+            gathered(self.findings, about(self.name, doubts)),
             origin="training" if self._is_training(predictor, inputs, frame) else "new",
             inputs=frame,
-            outside=np.any([np.zeros(len(frame), bool), *outside.values()], axis=0),
+            outside=beyond,
             _seed=seed,
             _prevalence=self.prevalence,
         )
@@ -171,16 +172,3 @@ class ModelPosterior(Unfitted):
             x[rows].shape == inputs[name].shape and np.allclose(x[rows], inputs[name])
             for name, x in old.items()
         )
-
-
-def _extrapolation(outside: Mapping[str, Bools], index: pd.Index) -> Findings:
-    columns = [name for name, flags in outside.items() if flags.any()]
-    if not columns:
-        return ()
-    rows = index[np.any([outside[name] for name in columns], axis=0)]
-    message = (
-        f"{counted(len(rows), 'row')} of {len(index):,} ({listed(rows)}) lie outside the training "
-        f"range of {listed(columns)}, where the model is untested and its stated errors may not "
-        "hold. Check the units, or abstain on such rows."
-    )
-    return (Finding("outside-range", "warning", message),)

@@ -166,7 +166,7 @@ def _performed(node: Any) -> Step:
 def _compiled(node: Any) -> Step:
     """A loop, such as a Scan, which is far too slow in Python."""
     inputs = [x.type() for x in node.inputs]
-    outputs = node.clone_with_new_inputs(inputs).outputs
+    outputs = node.op.make_node(*inputs).outputs
     function = pytensor.function(inputs, outputs, allow_input_downcast=True)
 
     def run(*values: Any) -> Any:

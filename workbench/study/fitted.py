@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from workbench.core.errors import WorkbenchError, listed
+from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.predictive import Predictive
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
@@ -49,7 +49,7 @@ class Fit(Result):
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Each parameter's posterior mean, sd and 90% interval, with R-hat and the effective size."""
+        """Each parameter's mean, sd and 90% interval, with R-hat and the effective size."""
         posterior = self.idata["posterior"]
         free = list(self._posterior.density.parameters)
         rows = self._posterior.density.rows
@@ -94,7 +94,10 @@ class Fit(Result):
     def _view(self) -> View:
         posterior = self._posterior
         chains, draws, _ = posterior.sample.chains.shape
-        facts = f"{posterior.density.rows:,} rows of {posterior.outcome.name!r}; {chains} chains of {draws:,} draws."
+        facts = (
+            f"{counted(posterior.density.rows, 'row')} of {posterior.outcome.name!r}; "
+            f"{counted(chains, 'chain')} of {draws:,} draws."
+        )
         return View(f"Fit {self.name!r}", [facts, Table(self.table, places={"ess": 0, "rhat": 3})])
 
 

@@ -43,7 +43,8 @@ def checked(sampling: Sampling, own: Mapping[str, Any] | None = None) -> Samplin
     """The study's sampler settings, with a model's own in their place."""
     if unknown := set(own or ()) - set(Sampling.__dataclass_fields__):
         raise WorkbenchError(
-            f"sampling has no setting {listed(sorted(unknown))}; it has {listed(Sampling.__dataclass_fields__)}."
+            f"sampling has no setting {listed(sorted(unknown))}; it has "
+            f"{listed(Sampling.__dataclass_fields__)}."
         )
     sampling = replace(sampling, **(own or {}))
     for name, least in {"draws": 10, "chains": 1, "tune": 10}.items():
@@ -76,12 +77,14 @@ def complete_rows(models: Mapping[str, Candidate], data: Any) -> tuple[Any, Find
     if not gaps.any(axis=None):
         return data, ()
     message = (
-        f"{counted(int(gaps.any(axis=1).sum()), 'row')} of {len(data):,} lack {listed(gaps.columns[gaps.any()])}, "
-        "and were dropped from every model. The results describe the complete rows."
+        f"{counted(int(gaps.any(axis=1).sum()), 'row')} of {len(data):,} lack "
+        f"{listed(gaps.columns[gaps.any()])}, and were dropped from every model. The results "
+        "describe the complete rows."
     )
     if gaps.any(axis=1).all():
         raise WorkbenchError(
-            f"No row is complete in {listed(gaps.columns[gaps.any()])}. Leave out the emptiest column."
+            f"No row is complete in {listed(gaps.columns[gaps.any()])}. "
+            "Leave out the emptiest column."
         )
     return data[~gaps.any(axis=1)], (Finding("rows-dropped", "note", message),)
 
