@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
 from workbench.core.arrays import Bools, Floats, Rng
 from workbench.inference.locking import GRAPH_LOCK
 from workbench.inference.model_graph import ModelGraph, generators
-from workbench.inference.program import Program, evaluated
+from workbench.inference.program import Program
 
 _FAR = 700.0
 
@@ -32,6 +33,7 @@ class PriorSimulator:
         self._graph, self._cut, self._ordered = graph, cut, ordered
         self._names = [name for name in graph.latents if name in names]
         with GRAPH_LOCK:
+            self._samplers = {name: self._sampler(name) for name in self._names}
             self._trips = {name: self._round_trip(name) for name in self._names}
 
     @property
@@ -44,7 +46,7 @@ class PriorSimulator:
         graph = self._graph
         theta, reached = np.tile(graph.start, (count, 1)), np.ones(count, bool)
         for name in self._names:
-            own = self._drawn(graph.distributions[name], theta, rng)
+            own = self._samplers[name](theta, rng)
             if name in self._ordered:
                 own = np.sort(own)[..., :: 1 if self._ordered[name] else -1]
             free, back = self._trips[name](own, theta)
@@ -56,18 +58,24 @@ class PriorSimulator:
             theta[:, graph.parameters[name]] = free.reshape(count, -1)
         return theta, reached
 
-    def _drawn(self, distribution: Any, theta: Floats, rng: Rng) -> Floats:
-        graph = self._graph
-        with GRAPH_LOCK:
-            if graph.is_data(distribution):
-                many = change_dist_size(distribution, len(theta), expand=True)
-                [values] = evaluated([many], graph.known | dict.fromkeys(generators([many]), rng))
-                return np.asarray(values)
-            sources = generators([distribution])
-            program = Program([*graph.values, *graph.known, *sources], [distribution])
-        fixed = [*graph.known.values(), *[rng] * len(sources)]
-        points = zip(*graph.split(theta), strict=True)
-        return np.stack([program(*point, *fixed)[0] for point in points])
+    def _sampler(self, name: str) -> Callable[[Floats, Rng], Floats]:
+        """Draws of one variable on its own scale, given the parents in theta."""
+        graph, distribution = self._graph, self._graph.distributions[name]
+        if graph.is_data(distribution):
+            count = pt.lscalar()
+            many = change_dist_size(distribution, count, expand=True)
+            run = self._program([count], many)
+            return lambda theta, rng: run([np.int64(len(theta))], rng)
+        run = self._program(graph.values, distribution)
+        return lambda theta, rng: np.stack(
+            [run(point, rng) for point in zip(*graph.split(theta), strict=True)]
+        )
+
+    def _program(self, inputs: list[Any], output: Any) -> Callable[[Any, Rng], Floats]:
+        known, sources = self._graph.known, generators([output])
+        program = Program([*inputs, *known, *sources], [output])
+        # A compiled loop works on a copy of its generator, so each source gets a fresh one.
+        return lambda values, rng: program(*values, *known.values(), *rng.spawn(len(sources)))[0]
 
     def _round_trip(self, name: str) -> Callable[[Floats, Floats], list[Floats]]:
         """To the unconstrained scale and back, given the parents in theta."""

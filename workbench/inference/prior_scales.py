@@ -1,15 +1,15 @@
 """The same model, with the scales of some priors multiplied by a factor."""
 
-import copy
-import warnings
 from collections.abc import Collection
 from typing import Any
 
 import pytensor.tensor as pt
-from pymc.model.fgraph import ModelFreeRV, ModelVar, fgraph_from_model, model_from_fgraph
+from pymc.distributions.truncated import Truncated, TruncatedRV
+from pymc.model.fgraph import ModelFreeRV, ModelVar
 from pymc.pytensorf import toposort_replace
 
 from workbench.inference.locking import GRAPH_LOCK
+from workbench.inference.model_graph import private_copy
 
 # Where each family's scale stands among its node's inputs, counted from the end.
 _SCALES = dict.fromkeys(
@@ -30,7 +30,7 @@ _SCALES = dict.fromkeys(
         "Gumbel",
     ],
     -1,
-) | {"SkewNormal": -2, "ZeroSumNormal": -2, "LogitNormal": -2, "TruncatedNormal": -3}
+) | {"SkewNormal": -2, "ZeroSumNormal": -2, "TruncatedNormal": -3}
 _COVARIANCES = {"MvNormal", "MvStudentT"}
 # Families whose scale is that of a distribution among their inputs.
 _NESTED = {"_LKJCholeskyCov": -1, "RandomWalk": -2}
@@ -44,31 +44,25 @@ def scalable(model: Any) -> list[str]:
 
 def rescaled(model: Any, names: Collection[str], factor: float) -> Any:
     """A new model, in which these variables' priors are ``factor`` times as wide."""
-    bare = copy.copy(model)
-    bare.rvs_to_initial_values = dict.fromkeys(model.free_RVs)
-    with GRAPH_LOCK, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Detected variables likely created by GP")
-        graph, _ = fgraph_from_model(bare)
-        drawn = [
-            node.inputs[0]
-            for node in graph.apply_nodes
-            if isinstance(node.op, ModelFreeRV) and node.op.name in names
-        ]
-        toposort_replace(graph, [(rv, _widened(rv, factor)) for rv in drawn], reverse=True)
-        changed = model_from_fgraph(graph, mutate_fgraph=True)
-    for rv, initval in model.rvs_to_initial_values.items():
-        changed.rvs_to_initial_values[changed[rv.name]] = initval
-    return changed
+
+    def widen(fgraph: Any) -> None:
+        free = [node for node in fgraph.apply_nodes if isinstance(node.op, ModelFreeRV)]
+        drawn = [node.inputs[0] for node in free if node.op.name in names]
+        toposort_replace(fgraph, [(rv, _widened(rv, factor)) for rv in drawn], reverse=True)
+
+    return private_copy(model, widen)
 
 
 def _widened(rv: Any, factor: float) -> Any | None:
     node = rv.owner
     if node is None or isinstance(node.op, ModelVar):
         return None
-    # A truncated distribution has its base's inputs, and then its two bounds.
-    base = getattr(node.op, "base_rv_op", node.op)
-    family, shift = type(base).__name__.removesuffix("RV"), 0 if base is node.op else -2
-    inputs = list(node.inputs)
+    op, inputs = node.op, list(node.inputs)
+    if isinstance(op, TruncatedRV):
+        *own, lower, upper = inputs
+        base = _widened(op.base_rv_op.make_node(*own).default_output(), factor)
+        return None if base is None else Truncated.rv_op(base, lower, upper, op.max_n_steps)
+    family = type(op).__name__.removesuffix("RV")
     if family in _NESTED:
         if (inner := _widened(inputs[_NESTED[family]], factor)) is None:
             return None
@@ -76,7 +70,7 @@ def _widened(rv: Any, factor: float) -> Any | None:
     elif family in _COVARIANCES:
         inputs[-1] = inputs[-1] * factor**2
     elif family in _SCALES:
-        at = _SCALES[family] + shift
+        at = _SCALES[family]
         inputs[at] = pt.cast(inputs[at], "float64") * factor
     else:
         return None

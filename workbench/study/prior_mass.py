@@ -86,8 +86,8 @@ class Prior:
         audit = self._audit
         if audit.improper or self._custom:
             return None
-        simulate = PriorSimulator(self._graph, self._graph.latents, audit.cut, audit.ordered)
         try:
+            simulate = PriorSimulator(self._graph, self._graph.latents, audit.cut, audit.ordered)
             _, logs = self._weighted(simulate, 400 if self._irregular else 40, stream(self._seed))
         except _CANNOT_DRAW:
             return None
