@@ -115,5 +115,5 @@ def test_no_mean_no_mse():
 
 def test_overconfidence_and_outliers_are_noticed():
     assert "miscalibrated" in codes(wb.metrics.regression(Y, predictive_of(Normal(MU, 0.5))))
-    assert codes(wb.metrics.regression(np.r_[Y, 50], np.r_[MU, 0])) == {"heavy-tailed-score"}
+    assert codes(wb.metrics.regression(np.r_[Y, 50], np.r_[MU, 0])) == {"heavy-tailed-loss"}
     assert codes(wb.metrics.regression(Y[:8], MU[:8])) == {"few-rows"}

@@ -58,7 +58,7 @@ def _line(problem: Problem, regions: Regions, shades: list[str], ax: "Axes") -> 
     for cut in near:
         ax.axvline(cut, color="k", linewidth=0.8)
     # A density can be infinite at an edge, so the bulk sets the height.
-    bulk = np.concatenate([np.linspace(*d.span(0.05), 91) for d in problem.densities])
+    bulk = np.concatenate([np.linspace(*d.span(0.05).tolist()) for d in problem.densities])
     bulk = x if problem.discrete else bulk
     top = min(1.08 * np.nanmax(heights), 2 * np.exp(problem.log_joint(bulk).max()))
     kind = "mass" if problem.discrete else "density"

@@ -106,6 +106,7 @@ class Calibration(Scored):
             label="isotonic fit" if label is None else literal(label),
         )  # fmt: skip
         band = f"{100 * self._rows.level:g}% band if calibrated"
+        band = "" if band in ax.get_legend_handles_labels()[1] else band
         ax.fill_between(
             curve.p, curve.low, curve.high, color=line.get_color(), alpha=0.15, lw=0, label=band
         )
@@ -198,7 +199,8 @@ def _uncertainty(data: Binary, scores: Floats) -> Estimate:
     """ȳ (1 − ȳ) is flat at ȳ = ½, where its error is of second order."""
     rate = interval(mean(data.y * 1.0), data.rows.clusters, data.rows.level)
     curvature = ((rate[3] - rate[2]) / 2) ** 2
-    return replace(mean(scores[0], scores[1], (0.0, 0.25)), slack=(curvature / 2, curvature / 4))
+    estimate = mean(scores[0], scores[1], (0.0, 0.25))
+    return replace(estimate, slack=(curvature / 2, curvature / 4), of_model=False)
 
 
 def _optimism(data: Binary, fitted: Floats) -> float:
@@ -240,7 +242,8 @@ def _consistency_band(data: Binary, p: Floats, counts: Ints, seed: int) -> Float
     tail = (1 - data.rows.level) / 2
     offsets = np.quantile(fits, [tail, 1 - tail], axis=0) - centres
     widening = np.sqrt(design_effect(data.y - data.p, data.rows.clusters))
-    return np.clip([np.interp(p, centres, centres + widening * side) for side in offsets], 0, 1)
+    band = np.array([np.interp(p, centres, centres + widening * side) for side in offsets])
+    return np.asarray(band.clip(0, 1))
 
 
 def _binned(data: Binary, bins: Any) -> pd.DataFrame:

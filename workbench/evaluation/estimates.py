@@ -12,6 +12,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 # Each limit allows for this much of one more row, of an extreme kind. A whole row would
 # give the exact Poisson limits for rare events, and half a row Jeffreys's.
 _UNSEEN_WEIGHT = 0.6
+_NEXT_RECORD = 1.5
 UNIT = (0.0, 1.0)
 POSITIVE = (0.0, math.inf)
 REAL = (-math.inf, math.inf)
@@ -28,6 +29,7 @@ class Estimate:
         trials: The denominator, where the summary is a proportion of rows.
         step: How far down and up one row could move it, by getting another call.
         slack: How much further down and up the interval goes, to allow for selection.
+        of_model: False where it depends on the outcomes alone, so that models can't differ on it.
     """
 
     value: float
@@ -37,6 +39,7 @@ class Estimate:
     trials: float | None = None
     step: tuple[float, float] = (0.0, 0.0)
     slack: tuple[float, float] = (0.0, 0.0)
+    of_model: bool = True
 
 
 def mean(
@@ -78,6 +81,8 @@ def macro(parts: Sequence[Estimate]) -> Estimate:
 
 def difference(first: Estimate, second: Estimate, order: Ints) -> Estimate:
     """``first`` less ``second``, whose rows are taken in ``order``."""
+    if not first.of_model:
+        return Estimate(0.0, np.zeros(len(order)))
     unseen = None
     if first.unseen is not None and second.unseen is not None:
         unseen = first.unseen - second.unseen[order]
@@ -124,6 +129,10 @@ def interval(estimate: Estimate, clusters: Ints | None, level: float) -> tuple[f
     if estimate.trials is None:
         unseen = np.zeros(1) if estimate.unseen is None else estimate.unseen
         down, up = np.maximum(np.quantile(unseen, [0.1, 0.9]) * [-1, 1], estimate.step)
+        if estimate.unseen is None:
+            # Where a score has no bound, the next record lies beyond the last.
+            records = _NEXT_RECORD * np.array([-terms.min(), terms.max()])
+            down, up = np.where(np.isinf(estimate.bounds), records, (down, up))
         low = value - _reach(-terms, down, normal) * student / normal
         high = value + _reach(terms, up, normal) * student / normal
     elif clusters is None:

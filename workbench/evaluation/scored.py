@@ -26,6 +26,7 @@ type Estimates = Mapping[Any, Estimate]
 
 COLUMNS = ["value", "se", "low", "high"]
 FEW_UNITS = 15
+_FALSE_ALARMS = 5e-4
 
 
 @record
@@ -163,7 +164,7 @@ def _tabulated(
             "The tail is so heavy that the interval may be too narrow. Look at the worst rows, or "
             "use a summary that outliers sway less."
         )
-        findings.append(Finding("heavy-tailed-score", "warning", message))
+        findings.append(Finding("heavy-tailed-loss", "warning", message))
     return pd.DataFrame(list(cells.values()), list(cells), COLUMNS), tuple(findings)
 
 
@@ -174,8 +175,11 @@ def _heavy_tailed(estimate: Estimate, clusters: Ints | None) -> bool:
     sizes = np.abs(by_unit(estimate.influence, clusters))
     if len(sizes) < FEW_UNITS or sizes.max() <= np.linalg.norm(sizes) / 2:
         return False
-    middle, upper, largest = np.quantile(sizes, [0.5, 0.9, 1])
-    return bool(largest - middle > 4 * math.log(len(sizes)) * (upper - middle))
+    count = 2 * math.isqrt(len(sizes))
+    base, *tail, largest = np.sort(sizes)[-count - 2 :]
+    # Counts tie, which would make the mean excess too small a scale.
+    scale = max(np.mean(tail) - base, np.mean(tail) / (1 + math.log(len(sizes) / count)))
+    return bool(largest - base > scale * count * ((count / _FALSE_ALARMS) ** (1 / count) - 1))
 
 
 def _unlike(names: list[str]) -> Findings:
