@@ -54,8 +54,8 @@ class Coefficients:
             matrix[span] = (matrix[span] - self._means) @ self._spread
         return np.ascontiguousarray(matrix[:, self._kept])
 
-    def define(self, matrix: Floats, mixing: Floats | None) -> tuple[Tensor, Tensor]:
-        """η, and its value where every predictor is zero.
+    def define(self, matrix: Floats, mixing: Floats | None) -> tuple[Tensor, Tensor, Tensor]:
+        """η, its value where every predictor is zero, and the centred columns' coefficients.
 
         ``mixing`` makes a column of coefficients for each class but the first.
         """
@@ -68,7 +68,7 @@ class Coefficients:
         raw = (self._design.uncentring(self._means) @ self._spread * self._unit)[:, self._kept]
         pm.Deterministic("coefficient", pt.dot(raw[self._kept], values), dims=dims)
         scaled = values if self._unit == 1 else self._unit * values
-        return design @ scaled, pt.dot(raw[0], values)
+        return design @ scaled, pt.dot(raw[0], values), pt.dot(self._spread[:, self._kept], scaled)
 
     def _choose(
         self, term: str, span: slice, priors: Priors, unit: str, intercept: Default | None

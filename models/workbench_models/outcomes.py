@@ -51,6 +51,11 @@ class Numbers:
             )
         return y.astype(np.int64) if counts else y
 
+    def rough_eta(self, y: Floats, offset: Floats) -> Floats:
+        """Each row's η less its offset, as far as its own outcome tells."""
+        linked = y if self.support == "real" else np.log(y + 0.5 * (self.support == "counts"))
+        return np.asarray(linked - offset)
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -83,6 +88,10 @@ class Classes:
 
     def values(self, column: pd.Series, classes: Sequence[Label] | None) -> Floats:
         return known_codes(classes or (), column)
+
+    def rough_eta(self, y: Floats, offset: Floats) -> Floats:
+        """The codes, which rise with η."""
+        return y.astype(float)
 
     @property
     def _most(self) -> int:

@@ -82,7 +82,7 @@ class Recipe(Result):
         formula, frame = training_rows(self.formula, data)
         learnt = {"columns": list(frame.columns), **self._outcome.learn(frame[formula.outcome])}
         learnt |= learn_predictors(formula, frame)
-        learnt |= self._learn(Predictors(formula, Stored(learnt)), frame, learnt["summaries"])
+        learnt |= self._learn(Predictors(formula, Stored(learnt)), frame, learnt)
         return assembled(self, Stored(learnt), frame)
 
     @property
@@ -100,7 +100,7 @@ class Recipe(Result):
 
     @abstractmethod
     def _learn(
-        self, predictors: Predictors, frame: pd.DataFrame, summaries: Mapping[str, float]
+        self, predictors: Predictors, frame: pd.DataFrame, learnt: Mapping[str, Any]
     ) -> dict[str, Any]:
         """What its layout needs beyond the outcome and the variables."""
 

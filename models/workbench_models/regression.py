@@ -12,11 +12,13 @@ import pymc as pm
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.display.result import record
+from workbench_models.centring import projections
 from workbench_models.coefficients import SLOPES, Coefficients
 from workbench_models.formulas.predictors import Predictors, offset_of
 from workbench_models.formulas.stored import Stored
 from workbench_models.formulas.terms import Formula, term_name
-from workbench_models.groups import CORRELATION, GroupEffects, learn_groups
+from workbench_models.grouping import Grouping, learn_grouping
+from workbench_models.groups import CORRELATION, GroupEffects, varying_design
 from workbench_models.outcomes import Numbers
 from workbench_models.parameters import Tensor, free_name, safe_name, variable
 from workbench_models.priors import Default, Prior
@@ -65,15 +67,27 @@ class Regression(Recipe):
             raise WorkbenchError(f"The {self.family} family always has intercepts: drop the 0.")
 
     def _learn(
-        self, predictors: Predictors, frame: pd.DataFrame, summaries: Mapping[str, float]
+        self, predictors: Predictors, frame: pd.DataFrame, learnt: Mapping[str, Any]
     ) -> dict[str, Any]:
         formula, outcome = predictors.formula, self._outcome
         noisy = isinstance(outcome, Numbers) and outcome.support != "counts"
-        return {
-            "means": predictors.design.means(frame).tolist(),
-            "groups": [learn_groups(varying, frame, noisy) for varying in formula.varying],
-            "summaries": {**summaries, "mean_offset": offset_of(formula, frame).mean().item()},
-        }
+        groups = [learn_grouping(varying.by, frame, noisy) for varying in formula.varying]
+        shared, offset = predictors.design.matrix(frame), offset_of(formula, frame)
+        means = predictors.design.means(shared)
+        if groups:
+            y = outcome.values(frame[formula.outcome], learnt.get("classes"))
+            brackets = [
+                (
+                    Grouping(v.by, Stored(own)).codes(frame),
+                    varying_design(v, predictors).matrix(frame),
+                )
+                for v, own in zip(formula.varying, groups, strict=True)
+            ]
+            found = projections(outcome.rough_eta(y, offset), shared - means, brackets)
+            for own, projection in zip(groups, found, strict=True):
+                own["projection"] = None if projection is None else projection.tolist()
+        summaries = {**learnt["summaries"], "mean_offset": offset.mean().item()}
+        return {"means": means.tolist(), "groups": groups, "summaries": summaries}
 
     def _layout(self, learnt: Stored) -> Layout:
         return _RegressionLayout(self, learnt)
@@ -147,13 +161,13 @@ class _RegressionLayout(Layout):
         classes = self.classes or ()
         mixing = self._recipe._mixing(classes)
         summands, origin = [], np.float64(0)
+        shared = np.zeros(len(self.predictors.design.names))
         if self._fixed.names:
-            shared, origin = self._fixed.define(inputs["design"], mixing)
-            summands.append(shared)
+            fixed, origin, shared = self._fixed.define(inputs["design"], mixing)
+            summands.append(fixed)
         if self._has_offset:
-            offset = pm.Data("offset", inputs["offset"], dims="row")
-            summands.append(offset)
-        summands += [group.define(inputs, mixing) for group in self._groups]
+            summands.append(pm.Data("offset", inputs["offset"], dims="row"))
+        summands += [group.define(inputs, shared, mixing) for group in self._groups]
         eta = sum(summands[1:], summands[0])
         parts = Parts(eta, origin - self._shift, self._parameters, classes)
         distribution, arguments = self._recipe._distribution(parts)

@@ -81,7 +81,7 @@ class GaussianClassifier(Recipe):
             )
 
     def _learn(
-        self, predictors: Predictors, frame: pd.DataFrame, summaries: Mapping[str, float]
+        self, predictors: Predictors, frame: pd.DataFrame, learnt: Mapping[str, Any]
     ) -> dict[str, Any]:
         _refuse_unfit_inputs(predictors)
         inputs = predictors.design.matrix(frame)[:, 1:] @ predictors.design.spread()[1:, 1:]

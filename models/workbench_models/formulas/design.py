@@ -46,10 +46,12 @@ class _Block:
 
 
 class Design:
-    """Attributes:
-    names: Each column's name.
-    terms: Each term's columns.
-    constant: The columns that sum to 1: the intercept, or the levels that stand in for it.
+    """The columns of some terms.
+
+    Attributes:
+        names: Each column's name.
+        terms: Each term's columns.
+        constant: The columns that sum to 1: the intercept, or the levels that stand in for it.
     """
 
     def __init__(
@@ -109,9 +111,9 @@ class Design:
         change = np.rint(np.linalg.inv(raw)) @ centred
         return np.asarray(change if means is None else change - np.outer(self.constant, means))
 
-    def means(self, frame: pd.DataFrame) -> Floats:
+    def means(self, matrix: Floats) -> Floats:
         """What can be taken from each column without changing the model."""
-        return np.where(self.constant.any() & ~self.constant, self.matrix(frame).mean(axis=0), 0)
+        return np.where(self.constant.any() & ~self.constant, matrix.mean(axis=0), 0)
 
     def _columns(self, block: _Block, bases: Mapping[Variable, Floats], ones: Floats) -> Floats:
         columns = ones

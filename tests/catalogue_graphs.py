@@ -1,0 +1,50 @@
+"""Evaluate a catalogue model's graph in plain Python, with no compiling."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor
+from pytensor.compile.mode import Mode
+
+
+def at(model, expression, **values):
+    """An expression where the free variables have these values. Others are 0.5."""
+    free = model.free_RVs
+    function = pytensor.function(
+        free, expression, mode=Mode("py", None), on_unused_input="ignore", accept_inplace=True
+    )
+    shapes = {x.name: [len(model.coords[d]) for d in dims_of(model, x.name)] for x in free}
+    return function(*(values.get(x.name, np.full(shapes[x.name], 0.5)) for x in free))
+
+
+def dims_of(model, name):
+    return model.named_vars_to_dims.get(name, ())
+
+
+def pointwise(model, name, **values):
+    observed = model[name]
+    return at(model, pm.logp(observed, model.rvs_to_values[observed]), **values)
+
+
+def coefficient_map(model):
+    """The matrix that takes ``standardised`` to ``coefficient``."""
+    steps = np.eye(len(model.coords["term"]))
+    return np.column_stack([at(model, model["coefficient"], standardised=step) for step in steps])
+
+
+def standardised(model, coefficients):
+    return np.linalg.solve(coefficient_map(model), np.asarray(coefficients))
+
+
+def mixed_frame(rows=120, seed=0):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "y": rng.normal(size=rows),
+            "x": rng.normal(5, 2, rows),
+            "z": rng.uniform(1, 3, rows),
+            "f": rng.choice(list("abc"), rows),
+            "h": rng.choice(["u", "v"], rows),
+            "g": rng.integers(300, 308, rows),
+        }
+    )
