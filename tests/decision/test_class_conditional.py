@@ -53,6 +53,11 @@ def test_a_region_narrower_than_the_grid():
     assert rule.boundaries == approx(normal_crossings(0.3, 0.5, odds / (1 + odds)), abs=1e-8)
 
 
+def test_a_boundary_next_to_the_edge_of_a_support():
+    rule = rule_for(stats.expon(), stats.gamma(2), prior=1e-20)
+    assert rule.boundaries == approx([1e-20], rel=1e-9, abs=0)
+
+
 def test_a_tiny_risk_keeps_its_digits():
     assert rule_for(norm(), norm(40)).risk == approx(norm.sf(20), rel=1e-9, abs=0)
 
@@ -75,6 +80,7 @@ def test_a_narrow_component_of_a_mixture():
         (stats.laplace(), stats.laplace(2), [1], np.exp(-1) / 2),
         (stats.lognorm(1), stats.lognorm(1, scale=np.e**2), [np.e], norm.cdf(-1)),
         (norm(), norm(), [], 0.5),
+        (stats.rv_histogram(([1, 0, 1], [0, 1, 2, 3])), stats.uniform(0, 3), [1, 2], 1 / 3),
         (stats.poisson(2), stats.poisson(6), [3.5], None),
         (stats.poisson(1e9), stats.poisson(1e9 + 30_001), [1e9 + 15_000.5], None),
         (stats.Binomial(n=9, p=0.3), stats.binom(9, 0.7), [4.5], None),

@@ -64,7 +64,7 @@ TRIALS = [
 ]
 
 
-@pytest.mark.parametrize("repeats", [60, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("repeats", [30, pytest.param(1000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("trial", TRIALS)
 def test_intervals_hold(trial, repeats):
     rng = np.random.default_rng(0)

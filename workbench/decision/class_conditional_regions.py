@@ -73,7 +73,8 @@ class Problem:
         within = (x >= low) & (x <= high)
         # Far out, a tie is rounding error: the densities differ by less than their last digit.
         usable &= within | (self.contest(logs)[1] > 0)
-        return np.asarray(x[(top < np.inf) & (usable | (within & (top == -np.inf)))])
+        empty = (within & (top == -np.inf)) | ~self.possible(x)
+        return np.asarray(x[(top < np.inf) & (usable | empty)])
 
     def covers(self, x: Floats) -> Bools:
         """Whether each class can produce each point: points × classes."""
@@ -158,15 +159,18 @@ def _halfway(left: Floats, right: Floats) -> Floats:
 
 def _tidied(regions: Regions, problem: Problem) -> Regions:
     """Drop stretches that no class reaches, and slivers of rounding. Neighbours meet midway."""
-    kept = np.flatnonzero((regions.actions != IMPOSSIBLE) & ~_slivers(regions.cuts, problem))
+    kept = np.flatnonzero((regions.actions != IMPOSSIBLE) & ~_slivers(regions, problem))
     changes = np.flatnonzero(np.diff(regions.actions[kept]))
     cuts = regions.cuts[kept[changes]] / 2 + regions.cuts[kept[changes + 1] - 1] / 2
     return Regions(cuts, regions.actions[kept[np.r_[0, changes + 1]]])
 
 
-def _slivers(cuts: Floats, problem: Problem) -> Bools:
+def _slivers(regions: Regions, problem: Problem) -> Bools:
+    cuts = regions.cuts
     if problem.discrete or len(cuts) < 2:
         return np.zeros(len(cuts) + 1, bool)
+    # Against the edge of a support at 0, a region can be real however thin it is.
+    at_edge = (regions.actions[:-2] == IMPOSSIBLE) | (regions.actions[2:] == IMPOSSIBLE)
     scale = min(np.ptp(density.span(0.25)) for density in problem.densities)
-    narrow = np.diff(cuts) < 1e-12 * (np.abs(cuts[1:]) + scale)
+    narrow = np.diff(cuts) < 1e-12 * (np.abs(cuts[1:]) + np.where(at_edge, 1e-280, scale))
     return np.asarray(np.r_[False, narrow, False] & (problem.masses(cuts).max(axis=1) < 1e-11))

@@ -178,7 +178,7 @@ def _heavy_tailed(estimate: Estimate, clusters: Ints | None) -> bool:
     count = 2 * math.isqrt(len(sizes))
     base, *tail, largest = np.sort(sizes)[-count - 2 :]
     # Counts tie, which would make the mean excess too small a scale.
-    scale = max(np.mean(tail) - base, np.mean(tail) / (1 + math.log(len(sizes) / count)))
+    scale = max(np.mean(tail) - base, 0.7 * np.mean(tail))
     return bool(largest - base > scale * count * ((count / _FALSE_ALARMS) ** (1 / count) - 1))
 
 
