@@ -12,7 +12,7 @@ from workbench.core.arrays import Floats, Ints
 
 type LogDensity = Callable[[Floats], Floats]
 
-_STEPS = 30
+_STEPS = 20
 _CLOSE_SHARE = 0.9
 _TEMPERED_SHARE = 0.2
 _LEARNING_DRAWS = 2000

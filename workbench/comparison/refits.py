@@ -27,8 +27,10 @@ from workbench.core.seeds import derived, stream
 from workbench.core.threads import in_threads, spans
 
 MOST_REFITS = 1000
-# For each refit: how many of its rows may get moment matching, and a second refit.
+# For each refit: how many of its rows may get moment matching, may fail at it, and may
+# get a second refit.
 _MATCHES = 50
+_FAILED_MATCHES = 4
 _SECOND_REFITS = 3
 _BRIDGE_TOLERANCE = 0.005
 # The variance between chains over that within them, at an R-hat of about 1.04.
@@ -157,13 +159,14 @@ def score_singly(anchor: Anchor, rows: Ints, full: Anchor, tally: Tally) -> None
 
 def _rescue(anchor: Anchor, poor: list[tuple[Ints, Means]], full: Anchor, tally: Tally) -> None:
     """Where few draws carry the mean likelihood, it is too low: go to where the unit points."""
-    second_refits = _SECOND_REFITS
+    second_refits, patience = _SECOND_REFITS, _FAILED_MATCHES
     for rank, (rows, means) in enumerate(sorted(poor, key=lambda unit: unit[1].share[0])):
         found = [Entry.of(rows[:1], means, REFIT, anchor.key)]
         weights = anchor.changed(rows, 1)
-        if rank < _MATCHES:
+        if patience and rank < (_MATCHES // 10 if means.trusted[0] else _MATCHES):
             means = anchor.matched(weights).ratio
             found.append(Entry.of(rows[:1], means, REFIT_MATCHING, anchor.key))
+            patience -= not means.trusted[0]
         if not means.good[0] and anchor.bridgeable:
             if weights.all():
                 found.append(evidence_ratio(rows, anchor, full))

@@ -17,7 +17,8 @@ from workbench.core.threads import in_threads, spans
 
 DEFAULT_REFITS = 20
 _MOST_MATCHES = 400
-_TRIAL_MATCHES = 10
+_TRIAL_MATCHES = 6
+_SPARE_CELLS = 1e8
 _FINITE_VARIANCE = 0.5
 _LARGE_P = 0.5
 _MATCHED_SHARE = 0.4
@@ -42,10 +43,14 @@ def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> T
     marginal = (plain.k > _FINITE_VARIANCE) | (plain.lpd - plain.elpd > _LARGE_P)
     doubtful = np.flatnonzero(plain.bad | (plain.uneven & marginal))
     doubtful = doubtful[np.argsort(-plain.k[doubtful], kind="stable")]
-    mended = _by_matching(full, doubtful)
+    bearable = 2 * (DEFAULT_REFITS if scheme.refits is None else max(scheme.refits, DEFAULT_REFITS))
+    mended = _by_matching(full, doubtful[plain.bad[doubtful]], bearable)
+    if plain.bad.sum() - len(mended.entries) <= bearable:
+        marginal = doubtful[~plain.bad[doubtful]][: _affordable(full)]
+        mended.absorb([_by_matching(full, marginal, len(marginal) / 2)])
     left = doubtful[plain.bad[doubtful] & ~np.isin(doubtful, _rows(mended))]
     if (refits := scheme.refits) is None:
-        refits = DEFAULT_REFITS if len(left) <= 2 * DEFAULT_REFITS else 0
+        refits = DEFAULT_REFITS if len(left) <= bearable else 0
     if tasks := left[:refits].tolist():
         label = f"{full.posterior.name}: refitting without rows"
         mended.absorb(runner.map(partial(_by_refit, full, len(tasks)), tasks, label))
@@ -71,8 +76,14 @@ def _rows(tally: Tally) -> Ints:
     return np.array([entry.rows[0] for entry in tally.entries], int)
 
 
-def _by_matching(full: Anchor, bad: Ints) -> Tally:
-    """Try rows from across the range of k first, and give up if none of them is mended."""
+def _affordable(full: Anchor) -> int:
+    """How many rows can be matched in some seconds."""
+    density = full.posterior.density
+    return int(_SPARE_CELLS / (len(full.sample.theta) * (density.rows + density.dim)))
+
+
+def _by_matching(full: Anchor, bad: Ints, bearable: float) -> Tally:
+    """Try a spread of the rows first, and stop if more than ``bearable`` would fail in all."""
 
     def one(row: int) -> Tally:
         rows = np.array([row])
@@ -83,10 +94,12 @@ def _by_matching(full: Anchor, bad: Ints) -> Tally:
         entry = Entry.of(rows, matched.ratio, MATCHING, full.key, sign=-1)
         return Tally([entry], [(rows, Shifted(matched.moved, matched.log_ratios))])
 
-    bad = bad[:_MOST_MATCHES]
     trial = np.arange(len(bad)) % max(1, len(bad) // _TRIAL_MATCHES) == 0
     tally = Tally().absorb(in_threads(one, bad[trial]))
-    return tally.absorb(in_threads(one, bad[~trial])) if tally.entries else tally
+    failures = (1 - len(tally.entries) / max(trial.sum(), 1)) * len(bad)
+    if max(failures, len(bad) - _MOST_MATCHES) > bearable:
+        return tally
+    return tally.absorb(in_threads(one, bad[~trial][:_MOST_MATCHES]))
 
 
 def _by_refit(full: Anchor, refits: int, row: int) -> Tally:

@@ -107,7 +107,7 @@ class Loo(CrossValidation):
         """Each row's Pareto k against the threshold, and which rows were repaired."""
         k = self.pareto_k.to_numpy()
         k = np.minimum(k, np.max(k, where=np.isfinite(k), initial=1) * 1.1)
-        worst = np.argsort(-k)[:_SHOWN]
+        worst = np.argsort(-k)[:3]
         ax = plot_by_unit(
             pd.Series(k, self.table.index), worst[k[worst] > self._threshold], self._unit, ax
         )

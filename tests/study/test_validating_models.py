@@ -1,0 +1,131 @@
+"""Cross-validation of PyMC models, through the public API, against closed forms."""
+
+import multiprocessing
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import workbench_models as wm
+from conjugate import line
+from pytest import approx
+from scipy import special, stats
+
+import workbench as wb
+from workbench.core.findings import serious
+
+QUIET = {"seed": 1, "progress": False}
+EXACT = line(24, outlier=25)
+SITE = np.arange(24) // 6
+
+
+@pytest.fixture(scope="module")
+def study():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Data("x", EXACT.x) @ pm.Normal("b", 0, 3, shape=2), 1, observed=EXACT.y)
+    return wb.fit({"m": model}, **QUIET)
+
+
+def scored(study, scheme, **options):
+    return wb.compare(study, validation=scheme, criteria="elpd", **options).score("m")
+
+
+@pytest.mark.parametrize(
+    ("scheme", "exact"),
+    [
+        (wb.cv.loo(), EXACT.exact_loo()),
+        (wb.cv.groups(SITE), [EXACT.exact(np.flatnonzero(g == SITE), g != SITE) for g in range(4)]),
+        (wb.cv.groups(SITE, joint=False), [EXACT.exact(i, SITE[i] != SITE) for i in range(24)]),
+        (wb.cv.future(after=16), [EXACT.exact(t, np.arange(24) < t) for t in range(16, 24)]),
+        pytest.param(wb.cv.kfold(24), EXACT.exact_loo(), marks=pytest.mark.slow),
+    ],
+    ids=["loo", "groups", "rows of groups", "future", "kfold"],
+)
+def test_schemes_with_a_gross_outlier(study, scheme, exact):
+    score = scored(study, scheme)
+    assert not serious(score.findings)
+    assert score.mcse < 0.4
+    assert score.elpd == approx(np.sum(exact), abs=4 * score.mcse)
+
+
+def test_held_out_predictions_ignore_their_own_row(study):
+    exact = [EXACT.predictive(i, np.arange(24) != i).mean[0] for i in range(24)]
+    assert list(wb.loo(study["m"]).held_out().mean()) == approx(exact, abs=0.06)
+
+
+def test_a_fit_and_its_tree_agree_until_the_repair(study):
+    fit = study["m"]
+    assert wb.loo(fit.idata).elpd == approx(wb.loo(fit, repair=False).elpd)
+    assert wb.waic(fit.idata).elpd == approx(wb.waic(fit).elpd)
+    with pytest.raises(wb.WorkbenchError, match="Candidate"):
+        wb.loo(fit, target="y")
+
+
+@pytest.mark.slow
+def test_other_processes_give_the_same_folds(study):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        there = scored(study, wb.cv.kfold(3), executor=pool, seed=5)
+    study["m"]._memory.clear()
+    assert list(there.pointwise) == approx(list(scored(study, wb.cv.kfold(3), seed=5).pointwise))
+
+
+@pytest.mark.slow
+def test_an_autoregression_is_scored_forward_only():
+    y = np.random.default_rng(0).normal(size=40).cumsum() / 2
+    with pm.Model() as model:
+        pm.AR("y", pm.Normal("rho", shape=1), 1, init_dist=pm.Normal.dist(0, 2), observed=y)
+    study = wb.fit({"m": model}, **QUIET)
+    variance = 1 / (1 + np.cumsum(y**2)[18:38])
+    rho, last = variance * np.cumsum(y[1:] * y[:-1])[18:38], y[19:39]
+    exact = stats.norm.logpdf(y[20:], rho * last, np.sqrt(1 + variance * last**2))
+    assert list(scored(study, wb.cv.future(after=20)).pointwise) == approx(list(exact), abs=0.03)
+    with pytest.raises(wb.WorkbenchError, match="leak"):
+        scored(study, wb.cv.kfold(4))
+
+
+@pytest.mark.slow
+def test_a_discrete_change_point_with_an_outlier():
+    y = np.r_[np.random.default_rng(0).poisson(np.repeat([2, 7], 10)), 30]
+    rows = np.arange(len(y))
+    with pm.Model() as model:
+        change, rate = pm.DiscreteUniform("change", 0, 20), pm.Gamma("rate", 2, 0.5, shape=2)
+        pm.Poisson("y", pm.math.switch(rows < change, rate[0], rate[1]), observed=y)
+
+    def log_evidence(kept):
+        sides = np.array([[kept & (rows < c), kept & (rows >= c)] for c in rows])
+        shape = 2 + sides @ y
+        terms = special.gammaln(shape) - shape * np.log(0.5 + sides.sum(axis=2))
+        return special.logsumexp(terms.sum(axis=1)) - special.gammaln(y + 1) @ kept
+
+    exact = log_evidence(rows >= 0) - np.array([log_evidence(rows != i) for i in rows])
+    table = wb.loo(wb.fit({"m": model}, **QUIET)["m"]).table
+    right = np.abs(table["elpd"] - exact) < 5 * table["mcse"] + 0.02
+    assert (right | ~table["reliable"]).all()
+    assert right.sum() >= 20
+
+
+@pytest.mark.slow
+def test_a_bambi_fit_compares_with_a_catalogue_model():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(5, 1, 80)})
+    data["y"] = 2 * data["x"] + rng.normal(size=80)
+    with warnings.catch_warnings(action="ignore"):
+        import bambi
+
+        model = bambi.Model("y ~ x", data)
+        tree = model.fit(chains=4, cores=1, random_seed=1, progressbar=False)
+        model.compute_log_likelihood(tree)
+    ours = wb.fit({"ours": wm.linear("y ~ x")}, data, **QUIET)["ours"]
+    table = wb.compare({"bambi": tree, "ours": ours}).table
+    # Under a flat prior, each row's held-out predictive is a Student t.
+    x = np.c_[np.ones(80), data["x"]]
+    hat = x @ np.linalg.pinv(x)
+    residual, kept = data["y"] - hat @ data["y"], 1 - hat.diagonal()
+    scale = np.sqrt((residual @ residual - residual**2 / kept) / 77 / kept)
+    exact = stats.t.logpdf(residual / kept, 77, scale=scale).sum()
+    assert table[["elpd", "elpd_waic"]].to_numpy() == approx(exact, abs=0.5)
+    other = wb.fit({"other": wm.linear("y ~ x")}, data.assign(y=data["y"] + 1), **QUIET)["other"]
+    with pytest.raises(wb.WorkbenchError, match="different outcomes"):
+        wb.compare({"bambi": tree, "other": other})
