@@ -188,6 +188,32 @@ def test_a_boundary_is_found_among_many_parameters_and_when_the_maximum_is_on_it
     assert "'tau' is" in test.findings[0].message
 
 
+class StudentT(Rowwise):
+    def __init__(self, y):
+        def terms(t, y):
+            nu = np.exp(t[:, 1:])
+            constant = special.loggamma((nu + 1) / 2) - special.loggamma(nu / 2)
+            return (
+                constant
+                - np.log(nu * np.pi) / 2
+                - (nu + 1) / 2 * np.log1p((y - t[:, :1]) ** 2 / nu)
+            )
+
+        super().__init__(terms, None, y, ["mu", "nu"], positive=["nu"])
+
+    def given(self, values):
+        return StudentT(values)
+
+
+@pytest.mark.slow
+def test_rounding_at_huge_degrees_of_freedom_is_not_taken_for_a_gain():
+    y = np.random.default_rng(0).standard_t(3, 150)
+    test = ratio_test(
+        unit_normal(y), fitted("t", StudentT(y)), method="bootstrap", replications=199
+    )
+    assert test.statistic > 20 and test.p_value == 1 / 200 and not test.findings
+
+
 def test_a_parameter_that_vanishes_under_the_null_is_flagged():
     y = 2 * np.sin(1.2 * X[:, 1]) + Y - X @ [0, 0.5, 0.3, 0]
     wave = Rowwise(

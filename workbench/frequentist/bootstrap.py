@@ -11,7 +11,8 @@ from workbench.core.findings import Finding, Findings, Severity
 from workbench.core.optimum import Optimum
 from workbench.core.protocols import Posterior
 from workbench.core.seeds import stream
-from workbench.frequentist.pairs import Pair, Settings, highest, usable
+from workbench.frequentist.maxima import highest, usable
+from workbench.frequentist.pairs import Pair, Settings
 
 _PILOT = 20
 _BATCHES = 20
@@ -23,10 +24,11 @@ def simulated_statistics(
     """NaN where a maximum wasn't found."""
     for posterior in (pair.null, pair.full):
         _check_simulable(posterior)
+    draws = pair.null.sample.theta, pair.full.sample.theta
     # A search that starts on a boundary never leaves it, so there the draws are the start.
     starts: list[list[Floats | Optimum]] = [
-        [optimum if optimum.problem is None else posterior.sample.theta]
-        for optimum, posterior in [(null, pair.null), (full, pair.full)]
+        [optimum if optimum.problem is None else theta]
+        for optimum, theta in zip((null, full), draws, strict=True)
     ]
 
     seed = settings.seed
@@ -35,10 +37,8 @@ def simulated_statistics(
         rng = stream(seed, "bootstrap", k)
         densities = pair.simulated(null.point, rng)
         low, high = (
-            highest(density, [*usual, *_scattered(posterior.sample.theta, extra, rng)])
-            for density, usual, posterior in zip(
-                densities, starts, (pair.null, pair.full), strict=True
-            )
+            highest(density, [*usual, *_scattered(theta, extra, rng)], theta)
+            for density, usual, theta in zip(densities, starts, draws, strict=True)
         )
         return 2 * (high.value - low.value) if usable(low) and usable(high) else np.nan
 

@@ -20,8 +20,9 @@ from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.frequentist.arguments import whole
 from workbench.frequentist.bootstrap import simulated_statistics
+from workbench.frequentist.maxima import highest, usable
 from workbench.frequentist.nesting import Nesting, identified, nesting
-from workbench.frequentist.pairs import Fitted, Pair, highest, paired, usable
+from workbench.frequentist.pairs import Fitted, Pair, paired
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -136,7 +137,7 @@ def likelihood_ratio_test(
 
 def _maximum(posterior: Posterior) -> Optimum:
     """Each chain starts a search, since chains may have found different modes."""
-    optimum = highest(posterior.density, list(posterior.sample.chains))
+    optimum = highest(posterior.density, list(posterior.sample.chains), posterior.sample.theta)
     if not usable(optimum):
         raise WorkbenchError(
             f"The likelihood of {posterior.name!r} has no maximum to test: {optimum.reason}. "
@@ -208,7 +209,7 @@ def _against_wilks(pair: Pair, relation: Nesting, low: Optimum, high: Optimum) -
         message = (
             f"It equals {pair.null.name!r} only where {listed(relation.singular)} is at the end of "
             f"its range or has no effect, so chi-squared doesn't hold. With one parameter at its "
-            f"end, p is up to twice too large; with one that has no effect, it can be too small. "
+            f"end, p is about twice too large; with one that has no effect, it can be too small. "
             f"{cure}"
         )
         yield Finding("null-on-boundary", "warning", message, pair.full.name)

@@ -11,8 +11,9 @@ from scipy import optimize
 
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.errors import WorkbenchError
-from workbench.core.optimum import Optimum, maximum_likelihood
+from workbench.core.optimum import Optimum
 from workbench.core.protocols import Density, Posterior
+from workbench.frequentist.maxima import highest
 from workbench.frequentist.pairs import Pair
 
 # Points × dim to points × terms of the log-likelihood.
@@ -45,7 +46,7 @@ def nesting(pair: Pair, rng: Rng) -> Nesting:
         if (problem := _imitation(pair, point, rng)) is None:
             return Nesting(np.nan)
         misfit, full = problem
-        starts = [maximum_likelihood(full, draws).point, centre, *rng.choice(draws, 2)]
+        starts = [highest(full, [draws], draws).point, centre, *rng.choice(draws, 2)]
         found, distance = _closest(misfit, starts, scale)
         distances.append(distance)
         if distance <= _IMITATES:

@@ -1,6 +1,5 @@
-"""Two fitted models of the same rows: their maxima, and data simulated for both."""
+"""Two fitted models of the same rows, and data simulated for both."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,7 +10,6 @@ import pandas as pd
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.comparability import align
 from workbench.core.errors import WorkbenchError, listed
-from workbench.core.optimum import Optimum, maximum_likelihood
 from workbench.core.protocols import Density, Posterior, Runner
 
 
@@ -76,16 +74,6 @@ def paired(null: Any, full: Any) -> Pair:
             f"they have no ratio. Give both the same observed variables, or use wb.compare."
         )
     return Pair(a, b, orders[names[0]][np.argsort(orders[names[1]])])
-
-
-def highest(density: Density, starts: Sequence[Floats | Optimum]) -> Optimum:
-    """The best maximum from some starts. A search that failed counts only if all did."""
-    found = [maximum_likelihood(density, start) for start in starts]
-    return max(found, key=lambda optimum: (usable(optimum), optimum.value))
-
-
-def usable(optimum: Optimum) -> bool:
-    return optimum.problem not in ("unbounded", "stalled")
 
 
 def _posterior(role: str, fit: Any) -> Posterior:
