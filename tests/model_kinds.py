@@ -64,7 +64,7 @@ LIKELIHOODS = {
     "gumbel": lambda e, s: pm.Gumbel("y", e, s, observed=REAL),
     "logistic": lambda e, s: pm.Logistic("y", e, s, observed=REAL),
     "skew": lambda e, s: pm.SkewNormal("y", mu=e, sigma=s, alpha=2, observed=REAL),
-    "exgaussian": lambda e, s: pm.ExGaussian("y", e, s, 1.5, observed=REAL),
+    "exgaussian": lambda e, s: pm.ExGaussian("y", e, s, nu=1.5, observed=REAL),
     "lognormal": lambda e, s: pm.LogNormal("y", e, s, observed=POSITIVE),
     "gamma": lambda e, s: pm.Gamma("y", mu=pt.exp(e), sigma=s, observed=POSITIVE),
     "exponential": lambda e, s: pm.Exponential("y", pt.exp(e), observed=POSITIVE),

@@ -96,6 +96,7 @@ def test_logits_far_out_stay_finite():
     assert density.log_density(np.array([[900.0], [-900.0]])) == approx([-900, -900])
 
 
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # PyMC's, on its NaN.
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 @pytest.mark.parametrize(
     "family", [pm.Poisson, lambda *a, **k: pm.ZeroInflatedPoisson(a[0], 0.8, a[1], **k)]

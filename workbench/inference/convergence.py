@@ -33,7 +33,7 @@ def diagnosed(chains: Floats, parameters: Mapping[str, slice], stats: Mapping[st
     effective = np.where(whole[moving], bulk, np.fmin(bulk, tail))
     findings = [
         *_mixing(rhat, _named(parameters, moving[np.argmax(rhat)])),
-        *_size(effective, _named(parameters, moving[np.argmin(effective)]), total),
+        *too_few(effective.min(), _named(parameters, moving[np.argmin(effective)]), total),
         *_sampler(stats, total),
     ]
     return Sample(chains, tuple(findings), min(1.0, float(np.median(bulk)) / total))
@@ -65,11 +65,11 @@ def _mixing(rhat: Floats, name: str) -> list[Finding]:
     return [Finding("rhat", "error" if worst > RHAT_BAD else "warning", message)]
 
 
-def _size(effective: Floats, name: str, total: int) -> list[Finding]:
-    if effective.min() >= LEAST_EFFECTIVE:
+def too_few(effective: float, name: str, total: int) -> list[Finding]:
+    if effective >= LEAST_EFFECTIVE:
         return []
     message = (
-        f"The {total:,} draws are worth {effective.min():.0f} independent ones for {name}, fewer "
+        f"The {total:,} draws are worth {effective:.0f} independent ones for {name}, fewer "
         f"than {LEAST_EFFECTIVE}, so Monte Carlo errors are large and themselves uncertain. "
         "Raise draws, or reparameterise."
     )

@@ -1,11 +1,11 @@
 """log p(θ) + Σ wᵢ log p(yᵢ | θ) of a PyMC model, on the unconstrained scale."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import NullTypeGradError
 
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.errors import WorkbenchError
@@ -15,7 +15,7 @@ from workbench.inference.functions import Function
 from workbench.inference.laws import LawReader
 from workbench.inference.likelihood import Likelihood, Roles, log_terms
 from workbench.inference.locking import GRAPH_LOCK, built_once
-from workbench.inference.model_graph import ModelGraph, generators, total
+from workbench.inference.model_graph import ModelGraph, generators, shallow_copy, total
 from workbench.inference.program import Program
 from workbench.inference.rows import TrainingRows
 from workbench.inference.structure import structure_of
@@ -142,6 +142,14 @@ class ModelDensity:
         """The log density as one function, for a sampler to compile."""
         return self.graph.function([self.prior_graph + self.likelihood_graph], [self.weights])
 
+    @built_once
+    def is_smooth(self) -> bool:
+        """Whether every latent is continuous, and the density has a gradient."""
+        try:
+            return not self.graph.discrete and bool(self.whole.template.slopes)
+        except (NullTypeGradError, NotImplementedError):
+            return False
+
     def outcome_distribution(self) -> Any:
         """The distribution of the outcome, where that is one number or class for each row."""
         self._need_rows()
@@ -202,13 +210,13 @@ class ModelDensity:
 
     def _with(self, known: Mapping[Any, Floats]) -> "ModelDensity":
         """A shallow copy on other data, with none of the functions that hold the old data."""
-        other, graph = object.__new__(ModelDensity), object.__new__(ModelGraph)
-        graph.__dict__ = self.graph.__dict__ | {"known": self.graph.known | dict(known)}
-        kept = {
-            k: v for k, v in self.__dict__.items() if not isinstance(v, Function) and k != "_law"
-        }
-        other.__dict__ = kept | {"graph": graph, "likelihood": copy.copy(self.likelihood)}
-        other.likelihood.graph = graph
+        other = shallow_copy(self)
+        for name, attribute in vars(ModelDensity).items():
+            if isinstance(attribute, built_once) and name not in ("structure", "_simulator"):
+                other.__dict__.pop(name, None)
+        other.graph, other.likelihood = shallow_copy(self.graph), shallow_copy(self.likelihood)
+        other.graph.known = self.graph.known | dict(known)
+        other.likelihood.graph = other.graph
         return other
 
     def _observe(self, values: Floats) -> None:

@@ -183,9 +183,9 @@ def _moves(
 def _uphill(density: ModelDensity, theta: Floats) -> Floats:
     """One standard deviation of the draws, in the direction in which the density rises most."""
     centred = theta - theta.mean(axis=0)
-    try:
+    if density.is_smooth:
         slope = np.nan_to_num(np.add(*density.gradients(theta))).mean(axis=0)
-    except (TypeError, NotImplementedError):  # A black-box likelihood has no gradient.
+    else:
         slope = 1 / np.maximum(centred.std(axis=0), 1e-300)
     along = centred @ slope
     return np.asarray(centred.T @ along / len(theta) / max(along.std(), 1e-300))

@@ -13,6 +13,7 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pytensor.compile import SharedVariable
+from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
@@ -25,13 +26,19 @@ from workbench.inference.missing import Gaps, gaps_of
 from workbench.inference.program import evaluated
 
 
+def shallow_copy[T](original: T) -> T:
+    """``copy.copy`` would rebuild a model or a graph whole."""
+    twin = object.__new__(type(original))
+    twin.__dict__.update(original.__dict__)
+    return twin
+
+
 def private_copy(model: Any, change: Callable[[Any], None] = lambda fgraph: None) -> Any:
     """A copy that later ``pm.set_data`` calls don't reach. Unlike PyMC's, it keeps initvals.
 
     ``change`` may edit the copy's ``FunctionGraph`` in place.
     """
-    bare = object.__new__(type(model.root))  # copy.copy would clone it, and refuse initvals.
-    bare.__dict__.update(model.root.__dict__)
+    bare = shallow_copy(model.root)
     bare.rvs_to_initial_values = dict.fromkeys(model.root.free_RVs)
     with GRAPH_LOCK, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected variables likely created by GP")
@@ -172,6 +179,8 @@ class ModelGraph:
         wanted = [
             x for rv, x in zip(self.model.free_RVs, start, strict=True) if rv.name in self.latents
         ]
+        if generators(wanted):  # Mostly there for their shapes, and some are slow to draw from.
+            wanted = rewrite_graph(wanted, include=("ShapeOpt", "canonicalize"), clone=True)
         pieces = evaluated(wanted, self.known | _seeded(wanted))
         self.shapes = [np.shape(piece) for piece in pieces]
         ends = np.cumsum([0, *map(prod, self.shapes)]).tolist()

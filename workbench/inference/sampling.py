@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from pytensor.gradient import NullTypeGradError
 
 from workbench.core.arrays import Floats
 from workbench.core.findings import Finding, gathered
@@ -12,6 +11,7 @@ from workbench.core.seeds import derived
 from workbench.inference.convergence import diagnosed
 from workbench.inference.density import ModelDensity
 from workbench.inference.kernel import compile_kernel
+from workbench.inference.laplace_draws import NotNormal, laplace_sample
 from workbench.inference.nuts import Chains, Progress, Sampling, run_nuts
 from workbench.inference.steps import run_steps
 
@@ -25,7 +25,7 @@ type Drawn = tuple[Sample, dict[str, Floats]]
 def prepare(density: ModelDensity, sampling: Sampling) -> None:
     """Do the graph work that ``draw`` needs, which can then overlap another model's sampling."""
     density.log_density(density.graph.start[None])
-    if sampling.sampler == "nuts" and _is_smooth(density):
+    if sampling.sampler == "nuts" and density.is_smooth:
         compile_kernel(density)
 
 
@@ -38,7 +38,16 @@ def draw(
 ) -> Drawn:
     """Posterior draws under some row weights, and the sampler's statistics."""
     weights, notes = density.row_weights(weights), []
-    run = run_nuts if _is_smooth(density) else run_steps
+    if sampling.sampler == "laplace":
+        try:
+            return laplace_sample(density, sampling, weights, seed), {}
+        except NotNormal as failure:
+            message = (
+                f"The Laplace sampler failed its check, as {failure}. The draws come from the "
+                "usual sampler; leave sampler='laplace' out to save the attempt."
+            )
+            notes.append(Finding("laplace-fallback", "note", message))
+    run = run_nuts if density.is_smooth else run_steps
     chains = run(density, sampling, weights, seed, progress)
     if (
         run is run_nuts
@@ -58,10 +67,3 @@ def draw(
 
 def _divergent(chains: Chains) -> float:
     return float(np.mean(chains.stats["diverging"]))
-
-
-def _is_smooth(density: ModelDensity) -> bool:
-    try:
-        return not density.graph.discrete and bool(density.whole.template.slopes)
-    except (NullTypeGradError, NotImplementedError):
-        return False

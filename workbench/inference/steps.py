@@ -1,6 +1,5 @@
 """Sample by PyMC's own step methods: for discrete latents, and densities with no gradient."""
 
-import copy
 import warnings
 from typing import Any
 
@@ -13,6 +12,7 @@ from workbench.core.arrays import Floats
 from workbench.core.threads import one_blas_thread
 from workbench.inference.density import ModelDensity
 from workbench.inference.locking import GRAPH_LOCK
+from workbench.inference.model_graph import shallow_copy
 from workbench.inference.nuts import Chains, Progress, Sampling, starting_points
 
 
@@ -73,7 +73,7 @@ def _weighted(density: ModelDensity, weights: Floats) -> Any:
         x: pytensor.shared(np.asarray(value, x.dtype), shape=x.type.shape)
         for x, value in data.items()
     }
-    model = copy.copy(graph.model)
+    model = shallow_copy(graph.model)
     model.free_RVs, model.observed_RVs, model.deterministics = list(graph.latents.values()), [], []
     model.potentials = clone_replace([density.likelihood_graph, *priors], shared)
     model.rvs_to_initial_values = {

@@ -110,6 +110,10 @@ def _non_centred(graph: ModelGraph) -> list[str]:
 def _has_scale(graph: ModelGraph, factors: list[Any], scales: set[str]) -> bool:
     """Whether the factors are unknown, and free of data: a scale, and not a second effect."""
     parents = graph.parents(*factors)
+    leaves = (x for x in ancestors(factors, graph.constrained.values()) if x.owner is None)
+    arrays = (np.asarray(graph.known.get(x, getattr(x, "data", 0))) for x in leaves)
+    if any(array.dtype == float and np.unique(array).size > 1 for array in arrays):
+        return False
     if scales.intersection(parents):
         return True
     exponentials = [x for x in factors if _is_exponential(x)]

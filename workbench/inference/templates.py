@@ -11,6 +11,7 @@ from pytensor.compile.builders import SymbolicOp
 from pytensor.graph import Constant, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import DenseTensorType
@@ -176,6 +177,8 @@ def _is_data(value: Any, node: Any, position: int) -> bool:
         return False
     if value.size != 1:
         return True
+    if isinstance(node.op, Alloc) and position > 0:
+        return bool(value != 1)
     if not isinstance(node.op, Elemwise):
         return bool(value.dtype == float and value.item() not in _STRUCTURAL)
     return bool(value.item() not in _STRUCTURAL or (node.op == pt.true_div and position == 1))
