@@ -8,10 +8,10 @@ import numpy as np
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Finding, Findings, Severity
+from workbench.core.maxima import highest, usable
 from workbench.core.optimum import Optimum
 from workbench.core.protocols import Posterior
 from workbench.core.seeds import stream
-from workbench.frequentist.maxima import highest, usable
 from workbench.frequentist.pairs import Pair, Settings
 
 _PILOT = 20

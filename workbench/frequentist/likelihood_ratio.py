@@ -11,6 +11,7 @@ from scipy import special
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings, about, gathered
+from workbench.core.maxima import highest, usable
 from workbench.core.optimum import Optimum
 from workbench.core.protocols import Posterior
 from workbench.core.seeds import stream
@@ -20,7 +21,6 @@ from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.frequentist.arguments import whole
 from workbench.frequentist.bootstrap import simulated_statistics
-from workbench.frequentist.maxima import highest, usable
 from workbench.frequentist.nesting import Nesting, identified, nesting
 from workbench.frequentist.pairs import Fitted, Pair, paired
 

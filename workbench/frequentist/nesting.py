@@ -11,9 +11,9 @@ from scipy import optimize
 
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.errors import WorkbenchError
+from workbench.core.maxima import highest
 from workbench.core.optimum import Optimum
 from workbench.core.protocols import Density, Posterior
-from workbench.frequentist.maxima import highest
 from workbench.frequentist.pairs import Pair
 
 # Points × dim to points × terms of the log-likelihood.
