@@ -98,6 +98,20 @@ def test_generating_function_matches_the_table(name):
     assert (nodes.weights * np.exp(-0.05 * nodes.values)).sum(1) == approx(exact, rel=1e-5)
 
 
+@pytest.mark.parametrize("spread", [0.05, 1.5])
+def test_cdfs_over_many_draws_match_scipy(spread):
+    rng, y = np.random.default_rng(0), np.array([0.0, 3, 20, 90])
+    shape, mu = np.exp(rng.normal(2, spread, (1000, 1))), np.exp(rng.normal(3, spread, (1000, 4)))
+    for law, truth in [
+        (StudentT(shape, mu, 9), stats.t(shape, mu, 9)),
+        (Gamma(shape, mu / shape), stats.gamma(shape, scale=mu / shape)),
+        (Poisson(mu), stats.poisson(mu)),
+        (NegativeBinomial(shape, shape / (shape + mu)), stats.nbinom(shape, shape / (shape + mu))),
+    ]:
+        np.testing.assert_allclose(law.cdf(y), truth.cdf(y), rtol=0, atol=1e-9)
+        np.testing.assert_allclose(law.cdf(y).mean(0), truth.cdf(y).mean(0), rtol=1e-9)
+
+
 def test_heavy_tails_have_no_moments():
     assert np.isnan(StudentT(1, 0, 1).mean()).all()
     assert np.isinf(StudentT(2, 0, 1).variance()).all()

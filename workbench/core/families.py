@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from workbench.core.arrays import Floats, Rng
+from workbench.core.chebyshev import over_draws
 from workbench.core.law import LANDMARKS, NumberLaw, Support
 
 
@@ -93,7 +94,8 @@ class StudentT(Pearson):
         return np.asarray(self._log_peak - (self.nu + 1) / 2 * np.log1p(z * z / self.nu))
 
     def cdf(self, y: Floats) -> Floats:
-        return np.asarray(special.stdtr(self.nu, (y - self.mu) / self.sigma))
+        z = (y - self.mu) / self.sigma
+        return over_draws(lambda _, nu, x: special.stdtr(nu, x), np.zeros(1), self.nu, z)
 
     def sf(self, y: Floats) -> Floats:
         return np.asarray(special.stdtr(self.nu, (self.mu - y) / self.sigma))
@@ -140,7 +142,10 @@ class Gamma(Pearson):
         return np.where(y < 0, -np.inf, power - inside / self.scale - self._log_total)
 
     def cdf(self, y: Floats) -> Floats:
-        return np.asarray(special.gammainc(self.alpha, np.maximum(y, 0) / self.scale))
+        ratio = np.maximum(y, 0) / self.mean()
+        return over_draws(
+            lambda _, a, x: special.gammainc(a, a * x), np.zeros(1), self.alpha, ratio
+        )
 
     def sf(self, y: Floats) -> Floats:
         return np.asarray(special.gammaincc(self.alpha, np.maximum(y, 0) / self.scale))
@@ -238,7 +243,14 @@ class Poisson(Count):
         return np.asarray(k * self._log_mu - self.mu - special.gammaln(k + 1))
 
     def _tail(self, k: Floats, upper: bool) -> Floats:
-        return np.asarray((special.gammainc if upper else special.gammaincc)(k + 1, self.mu))
+        if upper:
+            return np.asarray(special.gammainc(k + 1, self.mu))
+        return over_draws(
+            lambda count, unit, mu: special.gammaincc(count + 1, mu) * unit,
+            k,
+            np.ones((1, 1)),
+            self.mu,
+        )
 
     def _kernel(self, y: Floats) -> Floats:
         return self.mu
@@ -282,8 +294,11 @@ class NegativeBinomial(Trials):
         return np.asarray(ways + self.n * self._logs[0] + k * self._logs[1])
 
     def _tail(self, k: Floats, upper: bool) -> Floats:
-        shapes = (k + 1, self.n, 1 - self.p) if upper else (self.n, k + 1, self.p)
-        return np.asarray(special.betainc(*shapes))
+        if upper:
+            return np.asarray(special.betainc(k + 1, self.n, 1 - self.p))
+        return over_draws(
+            lambda count, n, mu: special.betainc(n, count + 1, n / (n + mu)), k, self.n, self.mean()
+        )
 
     def _kernel(self, y: Floats) -> Floats:
         return np.asarray((y + self.n) * (1 - self.p) / self.p)

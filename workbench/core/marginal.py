@@ -1,5 +1,6 @@
 """Summaries of a block's predictive distribution, over all of its models and draws."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,16 +29,43 @@ def quantile(block: Block, level: Floats) -> Floats:
     whole = supports == {"integer"}
     if not whole and any(isinstance(x, PointMass) or x.support == "integer" for x in leaves):
         return _quantile_with_jumps(block, level)
-
-    def cdf_and_density(y: Floats) -> tuple[Floats, Floats]:
-        return (
-            block.average(lambda law: law.cdf(y)),
-            block.average(lambda law: np.exp(law.log_density(y))),
-        )
-
     few = block.thinned(32)
     start = few.average(lambda law: law.quantile(level))
-    return invert(cdf_and_density, level, start, width(few), whole=whole, smooth=True)
+    return invert(_Walk(block, whole), level, start, width(few), whole=whole, smooth=True)
+
+
+@dataclass
+class _Walk:
+    """The cdf and density along a search. A density is far cheaper, so short steps add it up."""
+
+    block: Block
+    whole: bool
+    last: tuple[Floats, Floats, Floats] | None = None
+
+    def __call__(self, y: Floats) -> tuple[Floats, Floats]:
+        density = self._density(y)
+        cdf = None if self.last is None else self._stepped(y, density, *self.last)
+        if cdf is None:
+            cdf = self.block.average(lambda law: law.cdf(y))
+        self.last = y, cdf, density
+        return cdf, density
+
+    def _density(self, y: Floats) -> Floats:
+        return self.block.average(lambda law: np.exp(law.log_density(y)))
+
+    def _stepped(
+        self, y: Floats, density: Floats, start: Floats, cdf: Floats, before: Floats
+    ) -> Floats | None:
+        step = y - start
+        if self.whole:
+            added = np.where(step > 0, density, before) * step
+            return cdf + added if (np.abs(step) <= 1).all() else None
+        if not (np.abs(density - before) < 0.3 * before).all():
+            return None
+        # Simpson's rule, where its gap from the trapezoid shows the density to be nearly straight.
+        trapezoid = step * (before + density) / 2
+        added = (trapezoid + 2 * step * self._density(start + step / 2)) / 3
+        return cdf + added if (np.abs(added - trapezoid) <= 5e-4 * np.abs(added)).all() else None
 
 
 def width(block: Block) -> Floats:

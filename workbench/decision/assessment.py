@@ -1,4 +1,4 @@
-"""What decisions really cost, with an interval that allows for costly events too rare to be seen."""
+"""What decisions really cost, with an interval that allows for unseen costly events."""
 
 import math
 

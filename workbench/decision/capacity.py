@@ -70,10 +70,11 @@ def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
     urgency = 2 * (count + 1) * np.nanmax(finite - np.fmin.reduce(finite, axis=0), initial=0) + 1
     edges, stale = np.full((count + 1, count + 1), np.inf), set(range(count))
     members: dict[int, Ints] = {}
+    by_row = np.ascontiguousarray(costs.T)
     while True:
         for option in stale:
             members[option] = np.flatnonzero(choice == option)
-            edges[option, :count] = _cheapest_moves(costs, members[option], option)
+            edges[option, :count] = _cheapest_moves(by_row.take(members[option], axis=0), option)
         # The last node stands for spare room. It pays well to take rows from an overfull option.
         room = caps - np.array([len(members[option]) for option in range(count)])
         edges[:count, count] = np.where(room > 0, 0, np.inf)
@@ -84,11 +85,11 @@ def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
         stale = set(cycle) - {count}
 
 
-def _cheapest_moves(costs: Floats, rows: Ints, option: int) -> Floats:
-    own = costs[option, rows]
-    movable = np.isfinite(own)
-    rows, own = rows[movable], own[movable]
-    moves = np.array([(other[rows] - own).min(initial=np.inf) for other in costs])
+def _cheapest_moves(costs: Floats, option: int) -> Floats:
+    """From the costs (rows × options) of the rows that an option holds."""
+    own = costs[:, option]
+    own = np.where(np.isfinite(own), own, -np.inf)
+    moves = np.array([(other - own).min(initial=np.inf) for other in costs.T])
     moves[option] = np.inf
     return moves
 

@@ -185,7 +185,7 @@ def _doubts(choice: Choice) -> list[Finding]:
         message = (
             f"The expected loss of an action is infinite, or set by outcomes too rare to work "
             f"out, in {rows(endless)}: the predictive's tails are too heavy for this loss. The "
-            f"actions shown are still the best ones, but their cost can't be promised. {_HEAVY_CURE}"
+            f"choices shown are still the best, but acting has no cost to promise. {_HEAVY_CURE}"
         )
         if np.isfinite(choice.taken(known.expected)).all() and not known.unsolved.any():
             message = (

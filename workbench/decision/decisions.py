@@ -92,7 +92,7 @@ class Decisions(Result):
         )
 
     def plot(self, row: Hashable | None = None, ax: "Axes | None" = None) -> "Axes":
-        """Draw the expected loss of each action, across the rows or for the one labelled ``row``."""
+        """Draw each action's expected loss, across the rows or for the one labelled ``row``."""
         return pictures.loss_by_action(self._choice, row, ax)
 
     def __len__(self) -> int:

@@ -39,7 +39,7 @@ class Spread:
         return replace(self, models=models)
 
     def p_best(self, abstain: Floats | None, slack: Floats) -> Floats:
-        """Options × rows, and abstaining last: the chance that each is best, given the parameters."""
+        """The chance that each option is best given the parameters, with abstaining last."""
         by_model = []
         for model in self.models:
             least = model.values.min(axis=0) + slack
@@ -51,7 +51,7 @@ class Spread:
         return self.block.mixed(by_model).T.clip(0, 1)
 
     def mcse(self, contrast: Floats) -> Floats:
-        """The Monte Carlo error of Σ contrast · objective, for a contrast that is options × rows."""
+        """The Monte Carlo error of Σ contrast · objective; the contrast is options × rows."""
         variance = np.zeros(len(self.block.rows))
         for position, model in enumerate(self.models):
             values = np.einsum("or,odr->dr", contrast, model.influence)

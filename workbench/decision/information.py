@@ -190,7 +190,7 @@ def _parameters(problem: Problem, appraisal: Appraisal, action: Floats) -> _Regr
     else:
         options = _alternatives(problem, appraisal, action)
         models, rough = basis.by_draw(options, _DRAWS)
-        # Moving the draws that were used to the exact expected losses takes out most of their error.
+        # Centring the draws that were used on the exact losses takes out most of their error.
         shift = np.nan_to_num(basis.worth(options).objective - rough, nan=np.inf)[:, None]
         by_draw = [(m.part, (m.values + shift)[0] - (m.values + shift).min(axis=0)) for m in models]
     return _Regret(block.mixed([part.average(values) for part, values in by_draw]), by_draw)

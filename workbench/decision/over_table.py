@@ -68,7 +68,10 @@ class OverTable(Basis):
                 Block(self.block.rows, (atoms,), self.block.shares[:1] * 0 + 1), *costs
             )
         else:
-            action = searched(self.bound, self.nodes, self.risk)
+            nodes, core = self._table
+            if self._ends and core is not None:
+                nodes = tails.possible(replace(nodes, weights=core))
+            action = searched(self.bound, nodes, self.risk)
         return np.where(np.isfinite(self.worth(action[None]).objective[0]), action, np.nan)
 
     def by_draw(self, actions: Floats, most: int = FIRMNESS_DRAWS) -> tuple[list[ByDraw], Floats]:
@@ -101,14 +104,16 @@ class OverTable(Basis):
         if not tails.has_tails(self.block):
             return nodes, None
         return (
-            tails.with_ends(nodes, self.block) if self._ends else (nodes, tails.core_weights(nodes))
+            tails.with_ends(nodes, self.block)
+            if self._ends
+            else (nodes, tails.core_weights(nodes, self.block))
         )
 
     @cached_property
     def _body(self) -> Floats:
         """The weights without the far tails, as if the support's ends had not been added."""
         inner = Nodes(self.nodes.values[:, 2:-2], self.nodes.weights[:, 2:-2])
-        return np.pad(tails.core_weights(inner), ((0, 0), (2, 2)))
+        return np.pad(tails.core_weights(inner, self.block), ((0, 0), (2, 2)))
 
     @property
     def _ends(self) -> bool:

@@ -85,7 +85,7 @@ def loss_state(loss: Loss, classes: Classes) -> State:
 
 
 def restored_loss(state: State, classes: Classes, handed: Any = None) -> Loss:
-    """The saved loss. One that is ``handed`` back must behave the same, and a custom one must be."""
+    """The saved loss. A custom one must be ``handed`` back, and behave the same."""
     if handed is not None:
         if not (isinstance(handed, Loss) and _same(loss_state(handed, classes), state)):
             raise WorkbenchError(
@@ -116,7 +116,7 @@ def risk_state(risk: Risk | None) -> State | None:
 
 
 def restored_risk(state: State | None, handed: Any = None) -> Risk | None:
-    """The saved attitude. One that is ``handed`` back must behave the same, and a utility must be."""
+    """The saved attitude. A utility must be ``handed`` back, and behave the same."""
     if handed is not None:
         if not _same(risk_state(attitudes.checked_risk(handed)), state):
             raise WorkbenchError(

@@ -28,14 +28,23 @@ def possible(nodes: Nodes) -> Nodes:
     return replace(nodes, values=np.clip(nodes.values, first, last))
 
 
-def core_weights(nodes: Nodes) -> Floats:
-    """The weights without the outer two fifths of each tail, on the log scale of probability."""
+def core_weights(nodes: Nodes, block: Block) -> Floats:
+    """The weights without the outer two fifths of each tail, on the log scale of probability.
+
+    A table that reaches an end of the support has no tail on that side.
+    """
     kept = np.ones(nodes.weights.shape, bool)
-    for side in (slice(None), slice(None, None, -1)):
-        tail = np.cumsum(nodes.weights[:, side], axis=1)
-        outermost = np.where(tail > 0, tail, 1).min(axis=1, keepdims=True)
-        kept &= (tail >= np.minimum(outermost**0.6, 1e-9))[:, side]
+    for sign, end in zip((1, -1), _ends(block), strict=True):
+        tail = np.cumsum(nodes.weights[:, ::sign], axis=1)
+        outermost = np.where(tail > 0, tail, 1).min(axis=1)
+        least = np.minimum(outermost**0.6, 1e-9) * (nodes.values[:, ::sign][:, 0] != end)
+        kept &= (tail >= least[:, None])[:, ::sign]
     return np.asarray(nodes.weights * kept)
+
+
+def _ends(block: Block) -> tuple[Floats, Floats]:
+    lower = -_farthest(block, lambda leaf: -leaf.bounds()[0])
+    return lower, _farthest(block, lambda leaf: leaf.bounds()[1])
 
 
 def with_ends(nodes: Nodes, block: Block) -> tuple[Nodes, Floats]:
@@ -46,8 +55,7 @@ def with_ends(nodes: Nodes, block: Block) -> tuple[Nodes, Floats]:
     """
     middle, width = nodes.quantile(0.5), np.maximum(marginal.width(block), 1)
     added, far = [], []
-    for side, sign in enumerate((-1, 1)):
-        end = sign * _farthest(block, lambda leaf, i=side, s=sign: s * leaf.bounds()[i])
+    for sign, end in zip((-1, 1), _ends(block), strict=True):
         for distance in (1e20, 1e10)[::-sign]:
             added.append(np.where(np.isinf(end), np.round(middle + sign * distance * width), end))
             far.append(np.isinf(end) & (distance == 1e20))
