@@ -20,7 +20,8 @@ from workbench.core.seeds import stream
 R = """
 if (!requireNamespace("bridgesampling", quietly = TRUE)) quit(status = 3)
 data <- as.matrix(read.csv("data.csv")); y <- data[, 1]; x <- data[, -1]
-density <- function(b, data) sum(plogis((2 * y - 1) * (x %*% b), log.p = TRUE), dnorm(b, 0, 10, TRUE))
+density <- function(b, data)
+  sum(plogis((2 * y - 1) * (x %*% b), log.p = TRUE), dnorm(b, 0, 10, TRUE))
 set.seed(1)
 for (file in list.files(pattern = "^draws")) {
   draws <- as.matrix(read.csv(file)); far <- setNames(rep(Inf, ncol(draws)), colnames(draws))

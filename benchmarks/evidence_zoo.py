@@ -54,7 +54,8 @@ def main():
     parser.add_argument("models", nargs="*", choices=list(ZOO), metavar="model")
     arguments = parser.parse_args()
     print(
-        "| Model | Dim | Log evidence | Method | Reliable | Within 2 errors | RMSE | Stated error | Seconds |"
+        "| Model | Dim | Log evidence | Method | Reliable | Within 2 errors "
+        "| RMSE | Stated error | Seconds |"
     )
     print("|:--|--:|--:|:--|--:|--:|--:|--:|--:|")
     frames = []

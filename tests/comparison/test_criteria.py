@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy_densities import Linear, Logistic, Toy, normal
 from pytest import approx
-from scipy import stats
+from scipy import special, stats
 
 from workbench.comparison.criteria import information_criteria
 from workbench.comparison.laplace import code_length, laplace
@@ -12,7 +12,7 @@ from workbench.core.protocols import Structure
 RNG = np.random.default_rng(0)
 X = np.c_[np.ones(40), RNG.normal(size=(40, 2))]
 Y = X @ [1, 2, 0] + RNG.normal(size=40)
-DRAWS = RNG.normal(0, 0.1, (400, 3))
+DRAWS = RNG.normal(0, 0.1, (4, 100, 3))
 
 
 def test_criteria_use_least_squares_and_not_the_prior():
@@ -50,12 +50,12 @@ def test_aicc_needs_enough_rows():
 
 def test_laplace_is_exact_for_a_normal_posterior():
     density = Linear(X, Y)
-    assert laplace(mode(density, DRAWS)) == approx(density.evidence(), abs=1e-8)
+    assert laplace(mode(density, DRAWS[0])) == approx(density.evidence(), abs=1e-8)
 
 
 def test_the_code_for_a_mean_names_one_cell_of_width_root_twelve_over_information():
     density = Linear(X[:, :1], Y, sd=100)
-    best = mode(density, DRAWS[:, :1])
+    best = mode(density, DRAWS[0, :, :1])
     fit = stats.norm.logpdf(Y, best.point).sum()
     bits = code_length(best, fit, 0.0)
     cell = stats.norm.pdf(best.point[0], 0, 100) * np.sqrt(12 / 40)
@@ -69,3 +69,20 @@ def test_two_parts_cost_a_little_more_than_the_evidence(dim):
     best = mode(density, np.zeros(dim))
     bits = code_length(best, density.log_likelihood(best.point[None])[0], 0.0)
     assert 0.2 < bits.model + bits.data + density.evidence() / np.log(2) < 2
+
+
+def test_degrees_of_freedom_that_run_off_give_the_normal_limit():
+    """Far out, the rounding of the log-gammas would pass for a gain."""
+    y = np.linspace(-1, 1, 150)
+
+    def likelihood(theta):
+        sd, nu = np.exp(theta.T[..., None])
+        constant = (
+            special.loggamma((nu + 1) / 2) - special.loggamma(nu / 2) - np.log(nu * np.pi) / 2
+        )
+        return (constant - np.log(sd) - (nu + 1) / 2 * np.log(1 + (y / sd) ** 2 / nu)).sum(1)
+
+    density = Toy(lambda t: normal(t).sum(1), likelihood, ["sd", "nu"], positive=["sd", "nu"])
+    found = information_criteria(density, DRAWS[..., :2] + [-0.5, 2], 150)
+    assert found.aic == approx(4 - 2 * normal(y, 0, y.std()).sum(), abs=1e-3)
+    assert [finding.code for finding in found.findings] == ["maximum-at-boundary"]

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from exact_draws import SIZE, Y, assert_right, codes, from_grid, given, location, normal_location
 from pymc.distributions import transforms
@@ -9,6 +11,7 @@ from pytest import approx
 from scipy import special, stats
 
 import workbench as wb
+from workbench.study.model_criteria import ModelCriteria
 
 NORMAL = stats.norm(0, 1).logpdf
 
@@ -238,3 +241,15 @@ def test_bad_arguments_are_named():
         wb.evidence(fit, shared_improper=["sigma"])
     with pytest.raises(wb.WorkbenchError, match="Candidate"):
         wb.evidence(fit.idata)
+
+
+def test_a_likelihood_with_no_gradient():
+    @pytensor.wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])
+    def black_box(mu):
+        return np.asarray(mu)
+
+    fit, truth = location(lambda: black_box(pm.Normal("mu")), NORMAL)
+    assert_right(wb.evidence(fit, "laplace"), truth)
+    assert ModelCriteria({"m": fit}).table(["aic"])[0].loc["m", "aic"] == approx(
+        2 - 2 * NORMAL(Y - Y.mean()).sum()
+    )

@@ -184,12 +184,5 @@ def probabilities(log_evidence: pd.Series, prior: pd.Series) -> pd.Series:
         return pd.Series(special.softmax(logs.to_numpy(float)), index=log_evidence.index)
 
 
-def probability_errors(shares: pd.Series, mcse: pd.Series) -> pd.Series:
-    """The Monte Carlo error of each probability, by the delta method."""
-    p = shares.to_numpy(float)
-    slopes = np.diag(p) - np.outer(p, p)
-    return pd.Series(np.sqrt(slopes**2 @ mcse[shares.index].to_numpy(float) ** 2), shares.index)
-
-
 def _trust(reliable: bool) -> str:
     return "It passed every check." if reliable else "It is not reliable."

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.comparison.views import SummedOver
+from workbench.comparison.views import SummedOver, differentiable
 from workbench.core.arrays import Floats
 from workbench.core.errors import counted, listed
 from workbench.core.findings import Finding, Findings
-from workbench.core.optimum import Optimum, maximum_likelihood
+from workbench.core.maxima import highest
+from workbench.core.optimum import Optimum, Smooth, require_moderate
 from workbench.core.protocols import Density, Structure
 
 
@@ -22,14 +23,15 @@ class Criteria:
     findings: Findings = ()
 
 
-def information_criteria(density: Density, draws: Floats, rows: int) -> Criteria:
+def information_criteria(density: Density, chains: Floats, rows: int) -> Criteria:
     """With L̂ the maximised likelihood, k its free dimensions and n its observations:
 
     AIC = 2k − 2 log L̂, AICc = AIC + 2k(k + 1)/(n − k − 1), BIC = k log n − 2 log L̂.
     """
     if uncountable := _uncountable(density.structure):
         return Criteria(findings=uncountable)
-    best = _maximum(density, draws)
+    require_moderate(density.dim)
+    best = _maximum(density, chains)
     k, n, findings = len(best.point), rows + density.structure.side_rows, []
     if best.problem == "boundary":
         message = (
@@ -51,19 +53,23 @@ def information_criteria(density: Density, draws: Floats, rows: int) -> Criteria
     return Criteria(aic, aicc, float(k * np.log(n) - 2 * best.value), tuple(findings))
 
 
-def _maximum(density: Density, draws: Floats) -> Optimum:
+def _maximum(density: Smooth, chains: Floats) -> Optimum:
     """Over the coordinates that the likelihood uses; a prior's own parameters don't count."""
+    draws = chains.reshape(-1, chains.shape[-1])
+    density = differentiable(density, draws)
     probes = draws[:: max(1, len(draws) // 2)]
     unused = (density.gradients(probes)[1] == 0).all(axis=0)
     if unused.any():
         moved = np.where(unused, np.roll(probes, 1, axis=0), probes)
         # A parameter can also act through a step or a bound, and have no slope.
-        if not np.allclose(*map(density.log_likelihood, (probes, moved)), rtol=1e-12):
+        if not np.allclose(density.log_likelihood(probes), density.log_likelihood(moved), 1e-12):
             reason = "it depends on a parameter only through steps, which have no slope to climb"
-            return Optimum(probes[0], np.nan, np.eye(density.dim), "stalled", reason)
-        view = SummedOver(density, unused, probes[:1, unused])
-        return maximum_likelihood(view, view.seen(draws))
-    return maximum_likelihood(density, draws)
+            return Optimum(probes[0], np.nan, np.eye(len(unused)), "stalled", reason)
+        density = SummedOver(density, unused, probes[:1, unused])
+        chains, draws = density.seen(chains), density.seen(draws)
+    # Chains that lie apart may each be near a maximum of their own.
+    apart = (chains.mean(axis=1).std(axis=0) > 0.3 * draws.std(axis=0)).any()
+    return highest(density, list(chains) if apart else [draws], draws)
 
 
 def _uncountable(structure: Structure) -> Findings:

@@ -61,4 +61,4 @@ def _quantisation(dim: int) -> float:
     """(d/2) log κ_d; past three dimensions, by Wallace's approximation."""
     if dim in _LATTICES:
         return float(dim / 2 * np.log(_LATTICES[dim]))
-    return float(np.log(dim * np.pi) / 2 - dim / 2 * np.log(2 * np.pi * np.e) - np.euler_gamma)
+    return float(np.log(dim * np.pi) / 2 - dim / 2 * (1 + np.log(2 * np.pi)) - np.euler_gamma)

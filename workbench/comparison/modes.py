@@ -1,6 +1,7 @@
 """A search for modes that the chains never visited."""
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -30,20 +31,16 @@ class ModeSearch:
 
     def mirrored(self) -> bool:
         """Whether changing some signs takes the draws to somewhere new that is about as high."""
-        signs = _sign_changes(self._density, self._draws.shape[1])
-        for probe, height in zip(self._probes, self._heights, strict=True):
-            signs = signs[self._unvisited(self._fold(signs * probe))]
-            if len(signs):
-                signs = signs[self._density.log_density(signs * probe) > height - 1e-3]
-        return len(signs) > 0 and any(
-            self._unvisited(self._fold(sign * self._draws[::20])).mean() > 0.9 for sign in signs
-        )
+        signs, losses = self._mirrors
+        images = (self._fold(sign * self._draws[::20]) for sign in signs[losses < 3])
+        return any(self._unvisited(image).mean() > 0.9 for image in images)
 
     def elsewhere(self, starts: Floats) -> list[float]:
         """The log mass, by Laplace, of each other mode that a climb from ``starts`` reaches."""
         if starts.shape[1] > _MOST_DIM:
             return []
-        ends, heights = self._climbed(np.vstack([starts, -self._shape.centre]))
+        centre = self._shape.centre
+        ends, heights = self._climbed(np.vstack([starts, -centre, self._mirrors[0] * centre]))
         ends = self._fold(ends)
         promising = self._unvisited(ends) & (heights > self._heights.min() - _DEPTH)
         if not promising.any():
@@ -60,6 +57,19 @@ class ModeSearch:
                 else:
                     failures += 1
         return [laplace(found) for found in known[1:]]
+
+    @cached_property
+    def _mirrors(self) -> tuple[Floats, Floats]:
+        """The changes of sign that lead away from the draws but not far down, with their loss."""
+        signs = _sign_changes(self._density, self._draws.shape[1])
+        losses = np.full(len(signs), -np.inf)
+        for probe, height in zip(self._probes, self._heights, strict=True):
+            losses[~self._unvisited(self._fold(signs * probe))] = np.inf
+            if (near := losses < _DEPTH).any():
+                loss = height - self._density.log_density(signs[near] * probe)
+                losses[near] = np.maximum(losses[near], loss)
+        best = np.argsort(losses)[: min(8, (losses < _DEPTH).sum())]
+        return signs[best], losses[best]
 
     def _is_new(self, point: Floats, known: list[Optimum]) -> bool:
         point = self._fold(point[None])

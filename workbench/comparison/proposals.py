@@ -1,7 +1,7 @@
 """Elliptical distributions fitted to posterior draws, for the bridge to reach from."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +47,16 @@ class Elliptical:
         if np.isfinite(nu := self.freedom):
             pull *= ((nu + len(self.centre)) / (nu + self.distance(theta)))[:, None]
         return np.asarray(pull)
+
+    def with_tails(self, freedom: float, draws: Floats) -> "Elliptical":
+        """This shape with other tails, scaled to hold half of the draws inside its median."""
+        dim, normal = len(self.centre), np.isinf(freedom)
+        median = special.chdtri(dim, 0.5) if normal else dim * special.fdtri(dim, freedom, 0.5)
+        stretch = np.sqrt(np.median(self.distance(draws)) / median) or 1.0
+        other = Elliptical(self.centre, self.factor * stretch, freedom)
+        log_volume = self._log_volume + dim * np.log(stretch)
+        vars(other).update(_inverse=self._inverse / stretch, _log_volume=log_volume)
+        return other
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -94,19 +104,10 @@ def best_fitting(draws: Floats, scores: Floats | None) -> Elliptical:
 
     cut = 3 * len(draws) // 4
     trials = [
-        (float(_with_tails(shape, draws[cut:], nu).log_density(draws[cut:]).mean()), at, nu)
+        (float(shape.with_tails(nu, draws[cut:]).log_density(draws[cut:]).mean()), at, nu)
         for at, shape in enumerate(shapes(slice(cut)))
         if shape is not None
         for nu in (np.inf, 40.0, 12.0, 4.0, 1.5)
     ]
     _, at, nu = max(trials)
-    return _with_tails(shapes(slice(None))[at] or by_moments(draws), draws, nu)
-
-
-def _with_tails(shape: Elliptical, draws: Floats, freedom: float) -> Elliptical:
-    """The shape with these tails, scaled to hold half of the draws inside its median."""
-    dim = len(shape.centre)
-    normal = np.isinf(freedom)
-    median = special.chdtri(dim, 0.5) if normal else dim * special.fdtri(dim, freedom, 0.5)
-    stretch = np.sqrt(np.median(shape.distance(draws)) / median) or 1.0
-    return replace(shape, factor=shape.factor * stretch, freedom=freedom)
+    return (shapes(slice(None))[at] or by_moments(draws)).with_tails(nu, draws)

@@ -124,7 +124,7 @@ def _next_temperature(lift: Floats, beta: float) -> float:
     if surplus(np.log1p(-beta)) >= 0:
         return 1.0
     if surplus(-200) <= 0:
-        return beta + np.exp(-200)
+        return float(beta + np.exp(-200))
     return float(beta + np.exp(optimize.brentq(surplus, -200, np.log1p(-beta), xtol=1e-3)))
 
 

@@ -1,4 +1,4 @@
-"""A density seen through a change: on fewer coordinates, on one period, or with sums taken."""
+"""A density seen through a change: on one period, with sums taken, or with a gradient."""
 
 from collections.abc import Callable, Mapping
 from itertools import product
@@ -105,6 +105,34 @@ class SummedOver:
         return full.reshape(-1, len(self._columns))
 
 
+class Differenced:
+    """A density with no gradient of its own, such as a black box, given one by differences."""
+
+    def __init__(self, base: Smooth, draws: Floats) -> None:
+        self._steps = 1e-3 * np.maximum(draws.std(axis=0), 1e-8)
+        self.parameters, self.constrain = base.parameters, base.constrain
+        self.log_prior, self.log_likelihood = base.log_prior, base.log_likelihood
+        self.log_density = base.log_density
+
+    @np.errstate(invalid="ignore")
+    def gradients(self, theta: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        def slopes(function: Callable[[Floats], Floats]) -> Floats:
+            rises = [
+                function(theta + step) - function(theta - step) for step in np.diag(self._steps)
+            ]
+            return np.asarray(np.reshape(rises, theta.shape[::-1]).T / (2 * self._steps))
+
+        return slopes(self.log_prior), slopes(lambda at: self.log_likelihood(at, weights))
+
+
+def differentiable(density: Smooth, draws: Floats) -> Smooth:
+    try:
+        density.gradients(draws[:1])
+    except (TypeError, NotImplementedError):  # How PyTensor says that an Op has no gradient.
+        return Differenced(density, draws)
+    return density
+
+
 def columns_of(density: Density, names: tuple[str, ...]) -> Bools:
     """Which coordinates of theta these variables hold."""
     columns = np.zeros(density.dim, bool)
@@ -119,7 +147,7 @@ def without_discrete(density: Density, view: Smooth, draws: Floats) -> SummedOve
     columns, ranges = columns_of(density, names), []
     most = min(_MOST_STATES, max(8, _MOST_CELLS // max(density.rows, 1)))
     for column in np.flatnonzero(columns):
-        ranges.append(_possible(density, draws, column))
+        ranges.append(_possible(density, draws, int(column)))
         if prod(map(len, ranges)) > most:
             raise WorkbenchError(
                 f"The discrete latents {listed(names)} have more than {most:,} joint values, too "

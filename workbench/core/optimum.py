@@ -7,10 +7,11 @@ from typing import Literal, Protocol
 import numpy as np
 
 from workbench.core.arrays import Floats
-from workbench.core.errors import listed
+from workbench.core.errors import WorkbenchError, listed
 
 type Problem = Literal["separation", "boundary", "ridge", "kink", "unbounded", "stalled"]
 
+_MOST_DIM = 2000
 _ROUNDS = 6
 # Steps are in standard deviations, and gains in nats, so that units never matter.
 _DIFFERENCE_STEP = 1e-3
@@ -96,6 +97,15 @@ def mode(density: Smooth, start: Floats | Optimum, weights: Floats | None = None
         lambda theta: np.add(*density.gradients(theta, weights)),
     )
     return _maximise(surface, start, density)
+
+
+def require_moderate(dim: int) -> None:
+    """Dense curvatures and covariances take time that grows with the cube of the dimension."""
+    if dim > _MOST_DIM:
+        raise WorkbenchError(
+            f"The evidence and the information criteria take up to {_MOST_DIM:,} parameters, and "
+            f"this model has {dim:,}. Compare it by LOO, or integrate its effects out."
+        )
 
 
 def curvature(slopes: Callable[[Floats], Floats], point: Floats, basis: Floats) -> Floats:

@@ -8,11 +8,18 @@ import numpy as np
 from workbench.comparison.bayes_factors import Basis
 from workbench.comparison.integration import Integrand
 from workbench.comparison.laplace import CodeLength, checked, code_length, laplace
-from workbench.comparison.views import OnePeriod, SummedOver, columns_of, without_discrete
+from workbench.comparison.views import (
+    Differenced,
+    OnePeriod,
+    SummedOver,
+    columns_of,
+    differentiable,
+    without_discrete,
+)
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError
 from workbench.core.integral import Integral
-from workbench.core.optimum import Optimum, Smooth, mode
+from workbench.core.optimum import Optimum, Smooth, mode, require_moderate
 from workbench.core.protocols import Sample
 from workbench.core.seeds import stream
 from workbench.inference.density import ModelDensity
@@ -28,7 +35,8 @@ class Marginal:
     def __init__(
         self, density: ModelDensity, sample: Sample, shared: Collection[str], seed: int
     ) -> None:
-        self._density, self.seed = density, seed
+        require_moderate(density.dim)
+        self.seed = seed
         self.prior = Prior(density, sample.theta, shared, seed)
         self._views: list[OnePeriod | SummedOver] = []
         smooth: Smooth = density
@@ -40,8 +48,11 @@ class Marginal:
             summed = without_discrete(density, smooth, self._seen(sample.theta))
             self._views.append(smooth := summed)
             self._cells *= len(summed.states)
+        chains = self._seen(sample.chains)
+        if isinstance(smooth := differentiable(smooth, self._seen(sample.theta)), Differenced):
+            self._cells *= 20 * chains.shape[-1]
         draw = None if self.prior.draw is None else self._drawn
-        self._integrand = Integrand(smooth, self._seen(sample.chains), sample.findings, draw)
+        self._integrand = Integrand(smooth, chains, sample.findings, draw)
 
     def basis(self, side: str) -> Basis:
         return Basis(side, self.prior.fingerprint)

@@ -118,6 +118,12 @@ class ModelCriteria:
                 bases[name] = basis
             except WorkbenchError as error:
                 cells[name] = {}, (Finding("no-evidence", "note", str(error)),)
+            except Exception as error:  # A user's graph can raise anything far from its draws.
+                message = (
+                    f"A criterion failed on this model ({type(error).__name__}: {error}). Compare "
+                    "it by LOO, or call wb.evidence on it to see where it fails."
+                )
+                cells[name] = {}, (Finding("no-evidence", "error", message),)
         for name, reason in _outsiders(bases).items():
             cells[name] = {}, (Finding("not-comparable", "warning", reason),)
         return cells
@@ -165,7 +171,7 @@ def _penalised(fit: Fit, criterion: str) -> _Cells:
     posterior = fit._posterior
     density, rows = posterior.density, len(posterior.outcome.index)
     found = fit._remember(
-        "information criteria", lambda: information_criteria(density, posterior.sample.theta, rows)
+        "information criteria", lambda: information_criteria(density, posterior.sample.chains, rows)
     )
     own = [f for f in found.findings if criterion == "aicc" or not f.code.endswith("aicc")]
     return {criterion: getattr(found, criterion)}, tuple(own)
