@@ -29,7 +29,7 @@ def study():
 
 
 def scored(study, scheme, **options):
-    return wb.compare(study, validation=scheme, criteria="elpd", **options).score("m")
+    return wb.compare(study, validation=scheme, criteria="loo", **options).score("m")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.comparison import doubts
-from workbench.comparison.schemes import Future, Plan, Scheme, loo
+from workbench.comparison.schemes import Future, Groups, Plan, Scheme, loo
 from workbench.comparison.scoreboard import Scoreboard
 from workbench.comparison.scores import Score
 from workbench.comparison.tally import Unscored
@@ -39,7 +39,7 @@ def validate(
     sources, alignment = _aligned(models, target)
     if isinstance(chosen, Future):
         _check_one_order(alignment)
-    frames = _frames(sources, alignment)
+    frames = _frames(sources, alignment) if isinstance(chosen, Groups) else []
     plan = chosen._plan(_shared_outcome(sources, alignment), frames, stream(seed, "folds"))
     board = _board(sources, alignment, plan, chosen, lambda e: e.validate(chosen, seed, runner))
     if scheme is not None and not board.scores:
