@@ -1,6 +1,7 @@
 """Several fitted models, by name."""
 
 from collections.abc import Iterator, Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ class Study(Result, Mapping[str, Fit]):
     def seed(self) -> int:
         """The seed that repeats this study, whether it was given or drawn."""
         return self._settings.seed
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the draws, training rows, settings and findings to one file, for ``wb.load``."""
+        from workbench.study.storage import save_study
+
+        save_study(self, path)
 
     def __getitem__(self, name: str) -> Fit:
         if name in self._failures:

@@ -1,0 +1,1 @@
+"""The file format of saved studies, policies and cached fits. See docs/file-format.md."""
