@@ -2,8 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import statsmodels.formula.api as smf
 import workbench_models as wm
@@ -34,6 +36,26 @@ def frame():
             "visits": rng.negative_binomial(40, 40 / (40 + np.exp(1.5 + 0.3 * x))),
         }
     )
+
+
+def test_a_known_variance_gives_the_z_test(frame):
+    x, y = frame.x.to_numpy()[:30], frame.z.to_numpy()[:30]
+    candidates = {}
+    for name, design in {"flat": np.ones((30, 1)), "line": np.c_[np.ones(30), x]}.items():
+        with pm.Model() as model:
+            pm.Normal("y", design @ pm.Normal("b", shape=design.shape[1]), 1, observed=y)
+        covariance = np.linalg.inv(design.T @ design + np.eye(design.shape[1]))
+        rng = np.random.default_rng(0)
+        draws = rng.multivariate_normal(covariance @ design.T @ y, covariance, (4, 500))
+        exact = az.from_dict({"posterior": {"b": draws}})
+        candidates[name] = wb.Candidate(model, posterior=exact)
+    fits = wb.fit(candidates, seed=1, progress=False).values()
+    z = np.polyfit(x, y, 1)[0] * x.std() * np.sqrt(30)
+
+    test, simulated = ratio_test(*fits), ratio_test(*fits, method="bootstrap", replications=99)
+    assert (test.statistic, test.p_value) == approx((z**2, 2 * stats.norm.sf(abs(z))))
+    assert simulated.p_value == approx(test.p_value, abs=3 * simulated.mcse)
+    assert not test.findings and not simulated.findings
 
 
 @pytest.mark.slow

@@ -98,6 +98,7 @@ def test_linear_models_match_statsmodels():
     assert "2 degrees of freedom" in repr(test) and test.plot().lines
 
 
+@pytest.mark.slow
 def test_the_bootstrap_gives_the_exact_f_test_in_a_small_sample():
     x, y = design(9, effect=0)
     fits = linear("small", x[:, :2], y), linear("large", x, y)
