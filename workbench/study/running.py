@@ -1,18 +1,18 @@
 """Where long tasks run, and how their progress shows."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.protocols import Runner
 from workbench.display.progress import Board, board
+from workbench.study.executors import Closed, Raised, spread
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not isinstance(self.seed, Integral) or isinstance(self.seed, bool):
             raise WorkbenchError(f"seed must be a whole number, not {self.seed!r}.")
+        if isinstance(self.executor, type):
+            raise WorkbenchError(f"executor must be started: {self.executor.__name__}().")
         if self.executor is not None and not hasattr(self.executor, "submit"):
             raise WorkbenchError(
                 "executor must be a concurrent.futures executor or a Dask Client, not a "
@@ -60,41 +62,30 @@ class _Runner:
     def map[T, R](self, work: Callable[[T], R], tasks: Sequence[T], label: str) -> list[R]:
         if not tasks:
             return []
-        finished = (
-            enumerate(map(work, tasks))
-            if self.executor is None
-            else spread(self.executor, work, tasks)
-        )
-        results: dict[int, R] = {}
-        self.board.show(label, 0, f"0 of {len(tasks)}")
-        for position, result in finished:
-            results[position] = result
-            self.board.show(label, len(results) / len(tasks), f"{len(results)} of {len(tasks)}")
-        return [results[position] for position in range(len(tasks))]
+        if self.executor is not None:
+            # A study outlives the ``with`` block of its executor, and its work then runs here.
+            with (
+                suppress(Closed),
+                spread(self.executor, partial(_at, work, tasks), range(len(tasks))) as finished,
+            ):
+                return self._in_order(finished, len(tasks), label)
+        return self._in_order(enumerate(map(work, tasks)), len(tasks), label)
+
+    def _in_order(self, finished: Iterable[tuple[int, Any]], count: int, label: str) -> list[Any]:
+        """Of several errors it raises the first task's, as a local run would."""
+        early: dict[int, Any] = {}
+        results: list[Any] = []
+        self.board.show(label, 0, f"0 of {count}")
+        for done, (position, result) in enumerate(finished, 1):
+            early[position] = result
+            while len(results) in early:
+                results.append(early.pop(len(results)))
+                if isinstance(results[-1], Raised):
+                    raise results[-1].error
+            self.board.show(label, done / count, f"{done} of {count}")
+        return results
 
 
-def spread[T, R](
-    executor: Any, work: Callable[[T], R], tasks: Sequence[T]
-) -> Iterator[tuple[int, R]]:
-    """Each task's position and result, as it finishes. Leaving early cancels the rest."""
-    pool = (
-        executor
-        if isinstance(executor, Executor) or not hasattr(executor, "get_executor")
-        else executor.get_executor(pure=False)
-    )
-    # PyMC's models need cloudpickle, which the standard executors don't use.
-    packed = cloudpickle.dumps(work)
-    pending: dict[Future[bytes], int] = {}
-    try:
-        for position, task in enumerate(tasks):
-            pending[pool.submit(_unpacked_call, packed, cloudpickle.dumps(task))] = position
-        while pending:
-            for future in wait(pending, return_when=FIRST_COMPLETED).done:
-                yield pending.pop(future), cloudpickle.loads(future.result())
-    finally:
-        for future in pending:
-            future.cancel()
-
-
-def _unpacked_call(work: bytes, task: bytes) -> bytes:
-    return bytes(cloudpickle.dumps(cloudpickle.loads(work)(cloudpickle.loads(task))))
+def _at[T, R](work: Callable[[T], R], tasks: Sequence[T], position: int) -> R:
+    """The tasks travel with the work, as they often share a model with it or with each other."""
+    return work(tasks[position])

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+from workbench_models import recipes, states
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
@@ -24,7 +25,6 @@ from workbench.study.files.values import findings_state, of_type, restored_findi
 from workbench.study.fitted import Fit
 from workbench.study.reading import checked, naming, read
 from workbench.study.running import Settings
-from workbench_models import recipes, states
 
 _LEAD = ("chain", "draw")
 
