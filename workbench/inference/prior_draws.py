@@ -4,8 +4,12 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
+import pytensor
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.replace import graph_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.scan.op import Scan
 
 from workbench.core.arrays import Bools, Floats, Rng
 from workbench.inference.locking import GRAPH_LOCK
@@ -13,6 +17,7 @@ from workbench.inference.model_graph import ModelGraph, generators
 from workbench.inference.program import Program
 
 _FAR = 700.0
+_BLOCK = 512
 
 
 class PriorSimulator:
@@ -62,10 +67,11 @@ class PriorSimulator:
         """Draws of one variable on its own scale, given the parents in theta."""
         graph, distribution = self._graph, self._graph.distributions[name]
         if graph.is_data(distribution):
-            count = pt.lscalar()
-            many = change_dist_size(distribution, count, expand=True)
-            run = self._program([count], many)
-            return lambda theta, rng: run([np.int64(len(theta))], rng)
+            # A symbolic distribution can't take a size that is an input.
+            block = self._program([], change_dist_size(distribution, _BLOCK, expand=True))
+            return lambda theta, rng: np.concatenate(
+                [block([], rng) for _ in range(0, len(theta), _BLOCK)]
+            )[: len(theta)]
         run = self._program(graph.values, distribution)
         return lambda theta, rng: np.stack(
             [run(point, rng) for point in zip(*graph.split(theta), strict=True)]
@@ -73,8 +79,11 @@ class PriorSimulator:
 
     def _program(self, inputs: list[Any], output: Any) -> Callable[[Any, Rng], Floats]:
         known, sources = self._graph.known, generators([output])
-        program = Program([*inputs, *known, *sources], [output])
-        # A compiled loop works on a copy of its generator, so each source gets a fresh one.
+        arguments = [*inputs, *known, *sources]
+        program: Any = (
+            _interpreted(arguments, output) if _has_loop([output]) else Program(arguments, [output])
+        )
+        # A loop works on a copy of its generator, so each source gets a fresh one.
         return lambda values, rng: program(*values, *known.values(), *rng.spawn(len(sources)))[0]
 
     def _round_trip(self, name: str) -> Callable[[Floats, Floats], list[Floats]]:
@@ -91,3 +100,23 @@ class PriorSimulator:
             batched=1 + len(graph.values),
         )
         return lambda own, theta: program(own, *graph.split(theta), *graph.known.values())
+
+
+def _has_loop(graphs: list[Any]) -> bool:
+    ops = [x.owner.op for x in ancestors(graphs) if x.owner]
+    return any(
+        isinstance(op, Scan) or (isinstance(op, OpFromGraph) and _has_loop(op.inner_outputs))
+        for op in ops
+    )
+
+
+def _interpreted(arguments: list[Any], output: Any) -> Any:
+    """A Program would compile the loop, which takes far longer than these few draws do."""
+    fresh = {x: x.type() for x in arguments}
+    return pytensor.function(
+        list(fresh.values()),
+        graph_replace([output], fresh, strict=False),
+        mode="FAST_COMPILE",
+        on_unused_input="ignore",
+        allow_input_downcast=True,
+    )
