@@ -26,6 +26,7 @@ class Plan:
         unit_of: Each row's unit, or −1 for a row that isn't scored.
         fold_of: Each row's fold, where the scheme has folds.
         cluster_of: For each row, the rows whose scores move with it.
+        horizon: How many rows ahead the future is scored, or 0 under other schemes.
     """
 
     method: str
@@ -34,6 +35,7 @@ class Plan:
     fold_of: Ints | None = None
     cluster_of: Ints | None = None
     joint: bool = False
+    horizon: int = 0
 
     @classmethod
     def by_row(cls, method: str, index: pd.Index, **more: Any) -> "Plan":
@@ -131,7 +133,7 @@ class Future(Scheme):
         block = min(4 * self.horizon, scored // 5) if self.horizon > 1 else 1
         method = f"leave-future-out cross-validation, {counted(self.horizon, 'row')} ahead"
         clusters = unit_of // block if block > 1 else None
-        return Plan(method, index[self.after :], unit_of, cluster_of=clusters)
+        return Plan(method, index[self.after :], unit_of, cluster_of=clusters, horizon=self.horizon)
 
 
 def _dealt(strata: Ints, folds: int, rng: Rng) -> Ints:
