@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor
 import pytensor.tensor as pt
 
@@ -175,7 +176,22 @@ def multinomial():
     return model
 
 
+def named_axes():
+    with pm.Model(coords={"row": range(ROWS), "group": list("abcd"), "k": [0, 1]}) as model:
+        effects = pmd.ZeroSumNormal("u", sigma=pmd.HalfNormal("tau"), core_dims=("group",))
+        slopes = pmd.Dirichlet("w", pmd.as_xtensor(np.ones(2), dims=("k",)), core_dims=("k",))
+        mean = pmd.Data("x", X, dims=("row", "k")).dot(slopes) + effects.isel(
+            group=pmd.Data("g", GROUP, dims="row")
+        )
+        y = pmd.Data("seen", REAL, dims="row")
+        pmd.Normal(
+            "y", pmd.Deterministic("mean", mean), pmd.Uniform("sigma", 0, 3), observed=y, dims="row"
+        )
+    return model
+
+
 STRUCTURES = [
+    named_axes,
     correlated_slopes,
     multivariate,
     gaussian_process,

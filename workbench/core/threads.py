@@ -12,6 +12,8 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from workbench.core.allowance import share_of
+
 # A block of this many doubles, and its temporaries, stay in a core's cache.
 BLOCK_CELLS = 2**17
 
@@ -22,7 +24,10 @@ _limits: list[Any] = []
 
 def cores() -> int:
     """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    usable = (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
+    return share_of(len(usable))
 
 
 def spans(length: int, cells_each: int, cells: int = BLOCK_CELLS) -> list[slice]:

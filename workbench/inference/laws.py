@@ -67,7 +67,7 @@ _FAMILIES: dict[str, tuple[str, Callable[..., NumberLaw]]] = {
 class InvalidRows(WorkbenchError):
     """Some draws give the likelihood an impossible parameter on the rows flagged in ``rows``."""
 
-    def __init__(self, message: str, rows: Bools | None = None) -> None:
+    def __init__(self, message: str, rows: Bools | bool = True) -> None:
         super().__init__(message)
         self.rows = rows
 

@@ -2,7 +2,7 @@
 
 import threading
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 GRAPH_LOCK = threading.RLock()
 
@@ -10,6 +10,8 @@ GRAPH_LOCK = threading.RLock()
 class built_once[T](cached_property[T]):
     """A cached property that is built under the lock, and read without it."""
 
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        with GRAPH_LOCK:
-            return super().__get__(instance, owner)
+    if not TYPE_CHECKING:  # Type checkers keep the base's signatures.
+
+        def __get__(self, instance: object, owner: type | None = None) -> object:
+            with GRAPH_LOCK:
+                return super().__get__(instance, owner)

@@ -19,6 +19,7 @@ from pytensor.tensor.random.type import RandomType
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
+from workbench.inference.dims_models import on_plain_tensors
 from workbench.inference.elementwise import widened
 from workbench.inference.functions import Function
 from workbench.inference.locking import GRAPH_LOCK
@@ -38,17 +39,18 @@ def private_copy(model: Any, change: Callable[[Any], None] = lambda fgraph: None
 
     ``change`` may edit the copy's ``FunctionGraph`` in place.
     """
-    bare = shallow_copy(model.root)
-    bare.rvs_to_initial_values = dict.fromkeys(model.root.free_RVs)
     with GRAPH_LOCK, warnings.catch_warnings():
+        model = on_plain_tensors(model.root)
+        bare = shallow_copy(model)
+        bare.rvs_to_initial_values = dict.fromkeys(model.free_RVs)
         warnings.filterwarnings("ignore", "Detected variables likely created by GP")
         fgraph, _ = fgraph_from_model(bare)
         change(fgraph)
         clone = model_from_fgraph(fgraph, mutate_fgraph=True)
     for kind in ("free_RVs", "observed_RVs", "deterministics"):  # Cloning reorders them.
-        names = [x.name for x in getattr(model.root, kind)]
+        names = [x.name for x in getattr(model, kind)]
         getattr(clone, kind).sort(key=lambda x, names=names: names.index(x.name))
-    for rv, initval in model.root.rvs_to_initial_values.items():
+    for rv, initval in model.rvs_to_initial_values.items():
         clone.rvs_to_initial_values[clone[rv.name]] = initval
     return clone
 

@@ -50,7 +50,7 @@ def _mapping_as_frame(new: Mapping[str, Any]) -> pd.DataFrame:
 
 def training_values(graph: ModelGraph, needed: Input) -> Floats:
     """An input's training values, rows first."""
-    return np.moveaxis(graph.known[needed.data], needed.axis, 0)
+    return np.moveaxis(np.asarray(graph.known[needed.data]), needed.axis, 0)
 
 
 def read_inputs(
@@ -87,7 +87,8 @@ def _columns(
     old = old.reshape(len(old), -1)
     if training is not None and len(training) != len(old):
         training = None
-    for columns in ([name], _coordinates(name, graph), _matching(old, training)):
+    own: list[Hashable] = [name if name in frame else name.rpartition("::")[2]]
+    for columns in (own, _coordinates(name, graph), _matching(old, training)):
         if len(columns) == old.shape[1] and all(column in frame for column in columns):
             for column, values in zip(columns, old.T, strict=True):
                 if (

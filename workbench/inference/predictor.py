@@ -72,7 +72,7 @@ class Predictor:
             fresh: list[Floats] = []
             for latent, sampler in zip(self.needs.fresh, self._samplers, strict=True):
                 keys = rows if latent.lookup is None else groups[latent.lookup][rows]
-                columns = []
+                columns: list[Floats] = []
                 for i, key in enumerate(keys.tolist()):
                     earlier = [
                         x.take([i], f.axis + 1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from workbench.core.allowance import checkpoint
 from workbench.core.arrays import Floats
 from workbench.core.findings import Finding, gathered
 from workbench.core.protocols import Sample
@@ -34,7 +35,7 @@ def draw(
     sampling: Sampling,
     seed: int,
     weights: Floats | None = None,
-    progress: Progress = lambda share: None,
+    progress: Progress = lambda share: checkpoint(),
 ) -> Drawn:
     """Posterior draws under some row weights, and the sampler's statistics."""
     weights, notes = density.row_weights(weights), []

@@ -60,7 +60,8 @@ class Template:
 
     @built_once
     def values(self) -> Program:
-        return Program(*self.graph, batched=self.varying)
+        inputs, outputs = self.graph
+        return Program(inputs, outputs, batched=self.varying)
 
     @built_once
     def gradient(self) -> Program:
@@ -121,7 +122,7 @@ class _Parts:
     def form(self) -> tuple[Hashable, ...]:
         places: dict[Any, Hashable] = {x: i for i, x in enumerate(self.arguments)}
 
-        def source(x: Any, node: Any, i: int) -> Hashable:
+        def source(x: Any, node: Any, i: int) -> Any:
             if (node, i) in self.data:
                 return _any_size(self.data[node, i])
             return self.constants[node, i].signature() if (node, i) in self.constants else places[x]

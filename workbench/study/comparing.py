@@ -94,7 +94,7 @@ def compare(
     doubts = gathered(sampling, scores.findings if scores else ())
     words, verdict_findings = verdict(
         table,
-        scores and _validated(scores),
+        _validated(scores) if scores else None,
         doubtful={str(finding.model) for finding in serious(doubts)},
         unreliable={str(f.model) for f in criteria_findings if f.code == "unreliable-evidence"},
     )

@@ -50,7 +50,7 @@ class Fit(Result):
     @cached_property
     def table(self) -> pd.DataFrame:
         """Each parameter's mean, sd and 90% interval, with R-hat and the effective size."""
-        posterior = self.idata["posterior"]
+        posterior = self.idata.children["posterior"].to_dataset()
         free = list(self._posterior.density.parameters)
         rows = self._posterior.density.rows
         derived = [
@@ -106,7 +106,9 @@ def predictions(
 ) -> dict[str, Predictive]:
     """Each fit's predictive. An input that neither they nor ``others`` use is a mistake."""
     groups = {new_groups} if isinstance(new_groups, str) else set(new_groups)
-    found, used, indexes = {}, set(), set()
+    found: dict[str, Predictive] = {}
+    used: set[str] = set()
+    indexes: set[str] = set()
     for fit in fits:
         with naming(fit.name):
             posterior = fit._posterior

@@ -1,0 +1,84 @@
+"""Rewrite a model that uses ``pymc.dims`` as the same model on plain tensors."""
+
+from typing import Any
+
+import pymc as pm
+from pymc.distributions import transforms
+from pytensor.graph import rewrite_graph
+from pytensor.graph.replace import graph_replace
+from pytensor.xtensor.basic import xtensor_from_tensor
+from pytensor.xtensor.type import XTensorType
+
+from workbench.core.errors import WorkbenchError
+
+_ELEMENTWISE = {
+    "log": transforms.log,
+    "logodds": transforms.logodds,
+    "circular": transforms.circular,
+}
+
+
+def on_plain_tensors(model: Any) -> Any:
+    """The model itself, unless some of its variables have named axes."""
+    if not any(map(_has_dims, model.named_vars.values())):
+        return model
+    plain, new = pm.Model(model=None), {}
+    for dim, labels in model.coords.items():
+        plain.add_coord(dim, labels, length=model.dim_lengths[dim])
+    for name, old in model.named_vars.items():
+        dims = model.named_vars_to_dims.get(name)
+        if old in model.data_vars:
+            new[old] = pm.Data(name, old.get_value(), dims=dims, model=plain)
+            continue
+        graph = _lowered(old.owner.clone().outputs[old.index], new)
+        if old in model.observed_RVs:
+            y = _lowered(model.rvs_to_values[old], new)
+            new[old] = plain.register_rv(graph, name, observed=y, dims=dims)
+        elif old in model.free_RVs:
+            transform, initval = (
+                _transform(old, model.rvs_to_transforms[old]),
+                model.rvs_to_initial_values[old],
+            )
+            new[old] = plain.register_rv(
+                graph, name, dims=dims, default_transform=transform, initval=initval
+            )
+        else:
+            kind = pm.Potential if old in model.potentials else pm.Deterministic
+            new[old] = kind(name, graph, model=plain, dims=dims)
+    return plain
+
+
+def _has_dims(variable: Any) -> bool:
+    return isinstance(variable.type, XTensorType)
+
+
+def _lowered(graph: Any, new: dict[Any, Any]) -> Any:
+    """A graph on tensors, reading the plain model's variables in place of the old."""
+    if graph in new:
+        return new[graph]
+    # Stand-ins keep the rewrites from reaching into the variables that are already done.
+    stand_ins = {old: done.type() for old, done in new.items()}
+    wrapped = {
+        old: xtensor_from_tensor(x.astype(old.dtype), old.dims) if _has_dims(old) else x
+        for old, x in stand_ins.items()
+    }
+    graph = graph_replace(graph.values if _has_dims(graph) else graph, wrapped, strict=False)
+    graph = rewrite_graph(graph, include=("lower_xtensor",), clone=True)
+    return graph_replace(graph, {x: new[old] for old, x in stand_ins.items()}, strict=False)
+
+
+def _transform(rv: Any, transform: Any) -> Any:
+    if transform is None or not _has_dims(rv):
+        return transform
+    if transform.name in _ELEMENTWISE:
+        return _ELEMENTWISE[transform.name]
+    if transform.name == "interval":
+        return transforms.Interval(bounds_fn=lambda *_: (transform.lower, transform.upper))
+    if transform.name == "simplex" and rv.dims[-1] == transform.core_dim:
+        return transforms.simplex
+    if transform.name == "zerosum" and rv.dims[-len(transform.dims) :] == tuple(transform.dims):
+        return transforms.ZeroSumTransform(tuple(range(-len(transform.dims), 0)))
+    raise WorkbenchError(
+        f"The {transform.name} transform of {rv.name!r} has no form on plain tensors. Put its core "
+        "dims last, or write that variable with pm and not pymc.dims."
+    )
