@@ -20,7 +20,11 @@ from workbench.study.fitted import Fit, predictions
 from workbench.study.shared_quantities import Quantity, averaged_estimate
 
 if TYPE_CHECKING:
+    from workbench.decision.attitudes import Risk
+    from workbench.decision.costs import Cost
+    from workbench.decision.loss import Loss
     from workbench.study.comparisons import Comparison
+    from workbench.study.policies import Policy
 
 
 @record
@@ -42,6 +46,25 @@ class Ensemble(Result):
         )
         mixed = mixture(members, self.weights)
         return replace(mixed, findings=gathered(self.findings, mixed.findings))
+
+    def policy(
+        self,
+        loss: "Loss",
+        *,
+        abstain: "Cost | None" = None,
+        risk: "Risk | None" = None,
+        capacity: Mapping[Any, float] | None = None,
+        min_p_best: float | None = None,
+        abstain_outside: bool = False,
+    ) -> "Policy":
+        """A rule that acts on this mixture's predictions. The options are as for ``wb.decide``."""
+        from workbench.study.policies import Policy
+        from workbench.study.policy_rules import Rules
+
+        rules = Rules(abstain, risk, capacity, min_p_best, abstain_outside).checked(loss)
+        # A model that can't predict is refused now, and not at the first decision.
+        _ = self._members
+        return Policy(findings=self.findings, ensemble=self, loss=loss, _rules=rules)
 
     def estimate(
         self, quantity: Quantity, *, absent: Literal["refuse", "zero"] = "refuse"
