@@ -151,6 +151,14 @@ def test_very_wide_counts_are_tabulated():
     assert (nodes.weights * nodes.values).sum(1) == approx((A / 2 * 9999).mean(0), rel=1e-4)
 
 
-def test_a_density_of_spikes_is_simulated_and_says_so():
-    centres = np.random.default_rng(0).normal(size=(50, 1))
-    assert table_of(Normal(centres, 1e-7)).simulated
+@pytest.mark.parametrize(
+    "law", [Normal(A, 1e-7), SciPyLaw(stats.uniform(A, 1)), Poisson(1e7 * A)], ids=lambda x: ""
+)
+def test_steps_and_spikes_are_tabulated_from_the_cdf(law):
+    nodes = table_of(law)
+    assert not nodes.simulated
+    assert (nodes.weights * nodes.values).sum(1) == approx(law.mean().mean(0), rel=1e-3)
+
+
+def test_steps_with_no_cdf_are_simulated_and_say_so():
+    assert table_of(by_functions(stats.uniform, "continuous", False)).simulated

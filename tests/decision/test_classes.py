@@ -14,6 +14,8 @@ from pytest import approx
 from scipy import special
 
 import workbench as wb
+from workbench.core.blocks import Component, Draws
+from workbench.core.law import BinaryLaw
 from workbench.core.mixture import mixture
 
 TRIAGE = wb.losses.table({"treat": {0: 1, 1: 0}, "wait": {0: 0, 1: 10}})
@@ -109,6 +111,35 @@ def test_each_abstention_has_its_reason():
     assert list(decisions.table.reason[:3]) == ["cost", "doubt", "outside"]
     assert list(decisions.table.action) == ["abstain"] * 3 + [0]
     assert list(decisions.table.expected_loss) == approx([0.3, 0.3, 0.3, 0.01])
+
+
+def test_the_cost_of_abstaining_can_be_a_series():
+    fee = pd.Series({1: 0.1, 0: 0.9})
+    assert list(wb.decide(binary([0.5, 0.5]), TRIAGE, abstain=fee).table.abstained) == [False, True]
+
+
+@pytest.mark.parametrize("risk", [None, wb.risk.exponential(1e-9)])
+def test_weighted_draws_count_by_their_weight(risk):
+    rng = np.random.default_rng(0)
+    p, weights = rng.beta(2, 12, (2000, 3)), rng.dirichlet(np.full(2000, 0.5))[:, None] + [0, 0, 0]
+    component = Component("m", 2000, lambda r: Draws(BinaryLaw(p[:, r]), weights[:, r]), 0.25)
+    table = wb.decide(
+        wb.Predictive((component,), pd.RangeIndex(3), (0, 1)), TRIAGE, risk=risk
+    ).table
+    gaps = 11 * p - 1
+    margin = (weights * gaps).sum(0)
+    assert list(table.margin) == approx(margin)
+    assert list(table.p_best) == approx((weights * (gaps > 0)).sum(0), abs=0.04 if risk else 1e-12)
+    mcse = np.sqrt((weights**2 * (gaps - margin) ** 2).sum(0) / 0.25)
+    assert list(table.mcse) == approx(mcse, rel=0.15 if risk else 1e-9)
+
+
+def test_a_close_call_is_noted_and_an_infinite_cost_rules_an_action_out():
+    predictive = binary([[0.4, 0], [0.62, 0]])
+    assert [f.code for f in wb.decide(predictive, wb.losses.zero_one()).findings] == ["close-call"]
+    fatal = wb.losses.custom(lambda a, y: np.where(a == 0, np.where(y, np.inf, 0), 1), [0, 1])
+    table = wb.decide(predictive, fatal).table
+    assert (list(table.action), list(table.p_best)) == ([1, 0], [1, 1])
 
 
 def test_models_that_would_choose_differently_are_flagged():

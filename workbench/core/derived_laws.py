@@ -236,7 +236,7 @@ class Mixed(NumberLaw):
                 points = np.logaddexp(points, term)
             else:
                 rest = np.logaddexp(rest, term)
-        return np.where(points > -np.inf, points, rest)
+        return np.asarray(np.where(points > -np.inf, points, rest))
 
     def cdf(self, y: Floats) -> Floats:
         return self._summed([law.cdf(y) for law in self.laws])

@@ -16,6 +16,7 @@ from workbench.core.arrays import Floats, Ints
 from workbench.core.blocks import Block, Draws
 from workbench.core.derived_laws import Exponentiated, PointMass
 from workbench.core.law import NumberLaw
+from workbench.core.other_laws import ByFunctions
 from workbench.core.quadrature import REACH, Axis, density_along
 from workbench.core.roots import ROUNDING
 
@@ -45,7 +46,7 @@ USUAL, DEEP = Depth(1e-17, 1e-40, 0), Depth(1e-200, 1e-300, 3)
 class Nodes:
     """Outcomes in rising order and their weights, both rows × nodes.
 
-    ``simulated`` says that a density defeated the table, and outcomes were drawn from it.
+    ``simulated`` says that a rough density came with no cdf, so outcomes were drawn from it.
     """
 
     values: Floats
@@ -97,18 +98,21 @@ def _leaf_table(law: NumberLaw, weights: Floats, depth: Depth) -> Nodes:
         law = law.mapped(lambda p: np.broadcast_to(p, shape + p.shape[2:]))
     part = Draws(law, (weights + 1e-300) / (mass + 1e-300 * len(weights)))
     tabulate = _count_table if law.support == "integer" else _smooth_table
-    table = tabulate(*_layout(part, depth), depth)
-    if table is None:
+    density, axis, start, stop = _layout(part, depth)
+    table = tabulate(density, axis, start, stop, depth)
+    if table is None and isinstance(law, ByFunctions) and law.cdf_of is None:
         return Nodes(law.sample(np.random.default_rng(0)).T, weights.T, simulated=True)
+    table = table or _cdf_table(part, axis)
     return Nodes(table.values, table.weights * (mass / table.weights.sum(axis=1))[:, None])
 
 
 def _density_of(part: Draws) -> Density:
     """A function from outcomes (points × rows) to the mean density over the draws."""
     law: Any = part.law
+    weights: Any = part.weights
 
     def at(y: Floats) -> Floats:
-        values = np.einsum("dr,dr->r", np.exp(law.log_density(y)), part.weights)
+        values = np.einsum("dr,dr->r", np.exp(law.log_density(y)), weights)
         return np.asarray(
             values if np.isfinite(values).all() else part.average(density_along(law, y))
         )
@@ -205,6 +209,22 @@ def _interpolation(knots: int) -> Floats:
     from scipy.interpolate import make_interp_spline
 
     return np.asarray(make_interp_spline(np.linspace(0, 1, knots), np.eye(knots), k=5)(_middles()))
+
+
+def _cdf_table(part: Draws, axis: Axis) -> Nodes:
+    """Each cell's exact mass, at its middle. Slow, but right for a density with steps or spikes."""
+    law: Any = part.law
+    points = np.clip(axis.at(np.linspace(-REACH, REACH, CELLS + 1)[:, None])[0], -1e150, 1e150)
+    edges, values = points[2:-1:2], points[1::2]
+    if law.support == "integer":
+        edges = np.floor(edges)
+        limits = np.vstack([axis.lower, edges]) + 1, np.vstack([edges, axis.upper - 1])
+        values = np.clip(np.round(values), *limits)
+    half = len(edges) // 2
+    below = np.stack([part.average(law.cdf(edge)) for edge in edges[: half + 1]])
+    above = np.stack([part.average(law.sf(edge)) for edge in edges[half:]])
+    weights = np.vstack([np.diff(below, axis=0, prepend=0), -np.diff(above, axis=0, append=0)])
+    return Nodes(values.T, weights.clip(0).T)
 
 
 def _count_table(

@@ -74,7 +74,7 @@ class Exponential(Risk):
         # Near neutrality the sum is close to 1, and only its distance from 1 has the digits.
         total, short = mean(np.exp(tilt), weights), mean(np.expm1(tilt), weights)
         worth = extreme + np.where(total > 0.5, np.log1p(short), np.log(total)) / aversion
-        return np.where(np.isinf(extreme), extreme, worth)
+        return np.asarray(np.where(np.isinf(extreme), extreme, worth))
 
     @property
     def _convex(self) -> bool:

@@ -19,6 +19,7 @@ from workbench.decision.number_losses import Linear
 
 # Where working through every draw would cost more than the decision, its firmness uses this many.
 FIRMNESS_DRAWS = 400
+NEIGHBOURS = np.array([[0], [-1], [1]])
 _NUDGE = 1e-3
 _EPSILON = float(np.finfo(float).eps)
 
@@ -76,17 +77,19 @@ class Basis(ABC):
     def by_draw(self, actions: Floats, most: int = FIRMNESS_DRAWS) -> tuple[list[ByDraw], Floats]:
         """Each model's values by draw, and the objective that these come to together."""
 
-    def best(self) -> Floats:
-        """The best number for each row, or NaN where there is none."""
-        raise NotImplementedError
-
-    def with_neighbours(self, orders: Floats) -> Worth:
-        """The worth of whole-number orders, of one fewer and of one more."""
-        return self.worth(orders + np.array([[0], [-1], [1]]))
-
     @property
     def simulated(self) -> bool:
         return False
+
+
+class OverNumbers(Basis):
+    @abstractmethod
+    def best(self) -> Floats:
+        """The best number for each row, or NaN where there is none."""
+
+    def with_neighbours(self, orders: Floats) -> Worth:
+        """The worth of whole-number orders, of one fewer and of one more."""
+        return self.worth(orders + NEIGHBOURS)
 
 
 def by_class(costs: Floats, block: Block, risk: Risk) -> tuple[list[ByDraw], Floats]:
@@ -137,7 +140,7 @@ def _sizes(costs: Floats) -> Floats:
     return np.asarray(sizes + sizes.max(axis=-1, keepdims=True) / 16)
 
 
-class ClosedForm(Basis):
+class ClosedForm(OverNumbers):
     """A loss with a known best action, on laws with closed forms, with no risk attitude."""
 
     def best(self) -> Floats:

@@ -130,10 +130,11 @@ def _cancel(
         else:
             rows = members[source][np.isfinite(costs[source, members[source]])]
             extra = costs[target, rows] - costs[source, rows]
-            most = min(most, np.isfinite(extra).sum())
+            most = min(most, int(np.isfinite(extra).sum()))
             moves.append((rows, target, extra, np.sort(extra)))
     if not urgent:
-        most = max(1, (np.sum([ordered[:most] for *_, ordered in moves], axis=0) < 0).sum())
+        totals = np.sum([ordered[:most] for *_, ordered in moves], axis=0)
+        most = max(1, int((totals < 0).sum()))
     for rows, target, extra, ordered in moves:
         cheaper, level = rows[extra < ordered[most - 1]], rows[extra == ordered[most - 1]]
         choice[cheaper] = target

@@ -4,18 +4,20 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, gathered
+from workbench.core.labels import by_row
 from workbench.core.predictive import Predictive
 from workbench.decision.attitudes import Risk
 from workbench.decision.capacity import allocate, limits
 from workbench.decision.choice import ABSTAIN, REASONS, Choice
-from workbench.decision.costs import Cost, checked, finite, read
+from workbench.decision.costs import Column, Cost, checked, finite, read
 from workbench.decision.decisions import Decisions
 from workbench.decision.loss import Loss
-from workbench.decision.problem import Problem
+from workbench.decision.problem import SIMULATED, Problem
 from workbench.decision.shortlist import Shortlist, shortlist
 
 _HEAVY_CURE = (
@@ -28,7 +30,7 @@ def decide(
     predictive: Predictive,
     loss: Loss,
     *,
-    abstain: Cost | None = None,
+    abstain: Cost | pd.Series | None = None,
     risk: Risk | None = None,
     capacity: Mapping[Any, float] | None = None,
     min_p_best: float | None = None,
@@ -39,7 +41,7 @@ def decide(
     Ties go to the first action, and acting wins a tie with abstaining.
 
     Args:
-        abstain: The cost of abstaining, a number or a ``wb.losses.column``.
+        abstain: The cost of abstaining: a number, a ``wb.losses.column``, or one for each row.
         risk: An attitude from ``wb.risk``, whose measure is minimised in place of the mean.
         capacity: For an action or ``"abstain"``, its largest share of the rows (a float, rounded
             down) or count (an int). The batch's total is then minimised under these caps.
@@ -90,6 +92,9 @@ def _abstention_cost(problem: Problem, abstain: Any, needed: bool) -> Floats | N
             'The loss has an action named "abstain", and abstain= adds another. Rename it, or '
             "leave abstain= out."
         )
+    if isinstance(abstain, pd.Series | list | tuple) or np.ndim(abstain):
+        what, index = "The cost of abstaining", problem.predictive.index
+        return read(Column("abstain"), by_row(abstain, index, what).to_frame("abstain"))
     return read(checked(abstain, "The cost of abstaining"), problem.predictive.inputs)
 
 
@@ -193,12 +198,7 @@ def _doubts(choice: Choice) -> list[Finding]:
                 f"out. If that isn't meant: {_HEAVY_CURE}"
             )
         findings.append(Finding("infinite-expected-loss", "warning", message))
-    if known.simulated.any():
-        message = (
-            f"The predictive density is too spiky to tabulate in {rows(known.simulated)}, so one "
-            "outcome was simulated for each draw. Their error may exceed mcse; more draws cut it."
-        )
-        findings.append(Finding("simulated-outcomes", "warning", message))
+    findings += [SIMULATED] * bool(known.simulated.any())
     close = np.abs(choice.taken(known.margin)) < 2 * choice.taken(known.mcse)
     if close.any():
         message = (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from workbench.core.errors import WorkbenchError, counted
-from workbench.core.findings import gathered
+from workbench.core.findings import Findings, gathered
 from workbench.core.labels import in_row_order
 from workbench.core.predictive import Predictive
 from workbench.decision import pictures, sensitivity
@@ -50,19 +50,19 @@ class Decisions(Result):
 
         Held-out and training rows bring their own outcomes, so ``y`` can be left out for them.
         """
-        return assessed(self._choice, self._choice.outcomes(y), self.findings)
+        return assessed(self._choice, self._choice.outcomes(y), self._doubts)
 
     def risk_coverage(self, y: Any = None) -> RiskCoverage:
         """The loss of acting on ever more rows, surest first: promised, and realised given y."""
         known = y is not None or self.predictive.observed is not None
         return risk_coverage(
-            self._choice, self._choice.outcomes(y) if known else None, self.findings
+            self._choice, self._choice.outcomes(y) if known else None, self._doubts
         )
 
     def thresholds(self) -> Ranges:
         """The band of the second class's probability in which each action is taken."""
         title, table = sensitivity.thresholds(self._choice)
-        return Ranges(table=table, _title=title, findings=self.findings)
+        return Ranges(table=table, _title=title, findings=self._doubts)
 
     def sensitivity(self, action: Hashable, outcome: Hashable | None = None) -> Ranges:
         """For each row, the range of one cost over which its action stays best.
@@ -75,7 +75,7 @@ class Decisions(Result):
         return Ranges(
             table=self.table[["action"]].assign(low=low, high=high),
             _title=f"Each row's action stays best while the cost of {cost} lies in this range",
-            findings=self.findings,
+            findings=self._doubts,
         )
 
     def changes(self, other: "Decisions") -> Changes:
@@ -88,7 +88,7 @@ class Decisions(Result):
             count=len(table),
             share=len(table) / len(self.table),
             table=table,
-            findings=gathered(self.findings, other.findings),
+            findings=gathered(self._doubts, other._doubts),
         )
 
     def plot(self, row: Hashable | None = None, ax: "Axes | None" = None) -> "Axes":
@@ -97,6 +97,11 @@ class Decisions(Result):
 
     def __len__(self) -> int:
         return len(self.table)
+
+    @property
+    def _doubts(self) -> Findings:
+        """The findings that bear on what is worked out from these decisions."""
+        return tuple(finding for finding in self.findings if finding.code != "close-call")
 
     def _view(self) -> View:
         choice, table = self._choice, self.table
@@ -112,7 +117,7 @@ class Decisions(Result):
             hidden.append("models_disagree")
         shown = table.drop(columns=hidden)
         shown = shown[[name for name in shown if name == "action" or _informative(shown[name])]]
-        parts = [summary, *self._counts(), Table(shown, most=10)]
+        parts: list[str | Table] = [summary, *self._counts(), Table(shown, most=10)]
         return View(f"Decisions for {counted(len(table), 'row')}", parts)
 
     def _counts(self) -> list[Table]:

@@ -17,7 +17,7 @@ from workbench.decision.basis import ClosedForm, OverClasses, by_class
 from workbench.decision.loss import Loss
 from workbench.decision.number_losses import Convex
 from workbench.decision.over_table import OverTable, searched
-from workbench.decision.problem import Appraisal, Problem, step
+from workbench.decision.problem import SIMULATED, Appraisal, Problem, step
 from workbench.display.numbers import number, with_error
 from workbench.display.result import Result, View, record
 
@@ -117,13 +117,7 @@ def _doubts(predictive: Predictive, about: str, simulated: bool) -> list[Finding
             f"Give it {'an average of models' if about == 'model' else 'posterior draws'}."
         )
         findings.append(Finding("nothing-to-learn", "note", message))
-    if simulated:
-        message = (
-            "The predictive density is too spiky to tabulate, so one outcome was simulated for "
-            "each draw. The error may exceed mcse; more draws cut it."
-        )
-        findings.append(Finding("simulated-outcomes", "warning", message))
-    return findings
+    return findings + [SIMULATED] * simulated
 
 
 def _best(appraisal: Appraisal) -> tuple[Floats, Floats]:

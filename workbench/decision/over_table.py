@@ -14,7 +14,7 @@ from workbench.core.nodes import USUAL, Depth, Nodes, tabulated
 from workbench.core.threads import spans
 from workbench.decision import tails
 from workbench.decision.attitudes import NEUTRAL, Exponential, Risk, WorstCase, mean
-from workbench.decision.basis import FIRMNESS_DRAWS, Basis, ByDraw, Worth, by_class
+from workbench.decision.basis import FIRMNESS_DRAWS, ByDraw, OverNumbers, Worth, by_class
 from workbench.decision.loss import Bound
 from workbench.decision.number_losses import Convex, Huber, Linear, Solved
 from workbench.decision.search import best_of, minimise
@@ -24,7 +24,7 @@ _SHORT = 128
 
 
 @dataclass(frozen=True, eq=False)
-class OverTable(Basis):
+class OverTable(OverNumbers):
     depth: Depth = USUAL
 
     @property
@@ -64,9 +64,7 @@ class OverTable(Basis):
             return loss._best(self.block, *costs)
         if self.risk is NEUTRAL and isinstance(loss, Solved):
             atoms = Draws(Atoms(self.nodes.values.T), self.nodes.weights.T)
-            action = loss._best(
-                Block(self.block.rows, (atoms,), self.block.shares[:1] * 0 + 1), *costs
-            )
+            action = loss._best(Block(self.block.rows, (atoms,), np.ones((1, 1))), *costs)
         else:
             nodes, core = self._table
             if self._ends and core is not None:
@@ -85,8 +83,9 @@ class OverTable(Basis):
         mass = _cell_sums(nodes.weights, ends)
         costs = _cell_sums(live * nodes.weights, ends) / np.where(mass > 0, mass, 1)
         parts = []
-        for part in self.block.thinned(most).parts:
-            cdf = np.stack([part.law.cdf(edge) for edge in edges], axis=-1)  # type: ignore[union-attr]
+        few = self.block.thinned(most)
+        for part, law in zip(few.parts, few.laws, strict=True):
+            cdf = np.stack([law.cdf(edge) for edge in edges], axis=-1)
             p = np.diff(cdf, axis=-1, prepend=0, append=1).clip(0) * (mass > 0)
             p /= np.maximum(p.sum(axis=-1, keepdims=True), 1e-300)
             parts.append(replace(part, law=ClassLaw(p)))

@@ -10,16 +10,23 @@ from workbench.core import marginal
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.blocks import Block
 from workbench.core.errors import WorkbenchError
+from workbench.core.findings import Finding
 from workbench.core.nodes import CELLS, DEEP
 from workbench.core.predictive import Predictive
 from workbench.decision import tails
 from workbench.decision.attitudes import NEUTRAL, Risk, WorstCase, checked_risk
-from workbench.decision.basis import Basis, ClosedForm, OverClasses, Worth
+from workbench.decision.basis import NEIGHBOURS, Basis, ClosedForm, OverClasses, OverNumbers, Worth
 from workbench.decision.loss import Bound, checked_loss
 from workbench.decision.number_losses import Linear, Solved
 from workbench.decision.over_table import OverTable
 
 MOST_ACTIONS = 5000
+SIMULATED = Finding(
+    "simulated-outcomes",
+    "warning",
+    "The likelihood has no cdf, and its density is too rough to tabulate, so one outcome was "
+    "simulated for each draw. The error may exceed mcse. Take more draws, or give it a logcdf.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,12 +129,13 @@ def _appraised(basis: Basis) -> Appraisal:
         options = np.arange(len(basis.bound.actions))[:, None]
         worth = basis.worth(options)
         return Appraisal(basis, options, worth, ~np.isfinite(worth.objective.min(axis=0)))
+    assert isinstance(basis, OverNumbers)
     best = basis.best()
     unsolved = np.isnan(best)
     best = np.where(unsolved, basis.bound.limits[0] if basis.bound.limits else 0, best)
     counts = all(law.support == "integer" for law in basis.block.laws)
     if counts and isinstance(basis.bound.loss, Linear):
-        options, worth = best + np.array([[0], [-1], [1]]), basis.with_neighbours(best)
+        options, worth = best + NEIGHBOURS, basis.with_neighbours(best)
     else:
         options, worth = best[None], basis.worth(best[None])
     objective = np.where(unsolved, np.inf, worth.objective)

@@ -144,6 +144,8 @@ def _loss_fingerprint(loss: Custom, classes: Classes) -> list[float | None]:
     names = [*loss._columns, *(end.name for end in loss._bounds if isinstance(end, Column))]
     rows = pd.DataFrame({n: np.array([0.3, 7, 900]) * (1 + i / 3) for i, n in enumerate(names)})
     free = replace(loss, _bounds=())._bind(classes, rows)
+    actions: Floats
+    probes: tuple[Floats, ...]
     if loss._actions is None:
         ends = [end if isinstance(end, float) else 100.0 * i for i, end in enumerate(loss._bounds)]
         actions = np.linspace(ends[0], ends[1], 41)

@@ -1,6 +1,7 @@
 """Where the best action changes: as a probability moves, as a cost does, or between two models."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,11 +85,15 @@ def _envelope(choice: Choice) -> pd.DataFrame:
         options = worth if choice.cost is None else np.vstack([worth, choice.cost + 0 * p])
         return np.asarray(options.argmin(axis=0))
 
+    def left(action: Floats, p: Floats) -> Bools:
+        return np.asarray(best(p) != action)
+
     # Each action is best on one interval, so its end can be found by bisection.
-    ends, actions, start = [0.0], [], np.array([1e-300])
+    ends, start = [0.0], np.array([1e-300])
+    actions: list[Hashable] = []
     while start[0] < 1 - 1e-15 and len(actions) <= len(labels):
         action = best(start)
-        start = _boundary(lambda p, a=action: best(p) != a, start, np.ones(1))  # type: ignore[misc]
+        start = _boundary(partial(left, action), start, np.ones(1))
         ends.append(float(start[0]) if start[0] < 1 - 1e-15 else 1.0)
         actions.append(labels[action[0]])
     table = pd.DataFrame({"action": actions, "low": ends[:-1], "high": ends[1:]})

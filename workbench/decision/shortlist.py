@@ -11,6 +11,7 @@ import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.blocks import Block
+from workbench.decision.basis import NEIGHBOURS
 from workbench.decision.costs import on_rows
 from workbench.decision.firmness import Spread
 from workbench.decision.problem import Appraisal, Problem, step
@@ -124,7 +125,7 @@ def _firmness(
     continuous = problem.bound.actions is None and len(options) == 1
     if continuous:
         size = step(basis, options[0], problem.coded)
-        options = options + size * np.array([[0], [-1], [1]])
+        options = options + size * NEIGHBOURS
     models, rough = basis.by_draw(options)
     around = Spread(block, problem.source._components, models)
     spread = around.aligned(rough, exact)
