@@ -21,9 +21,12 @@ def dims_of(model, name):
     return model.named_vars_to_dims.get(name, ())
 
 
+def log_likelihood(model, name):
+    return pm.logp(model[name], model.rvs_to_values[model[name]])
+
+
 def pointwise(model, name, **values):
-    observed = model[name]
-    return at(model, pm.logp(observed, model.rvs_to_values[observed]), **values)
+    return at(model, log_likelihood(model, name), **values)
 
 
 def coefficient_map(model):

@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import workbench_models as wm
 from catalogue_graphs import mixed_frame
 from pytest import approx
 
-import workbench_models as wm
 from workbench import WorkbenchError
 
 DATA = mixed_frame()
@@ -53,7 +53,11 @@ def test_columns_that_would_mislead_are_refused(x, message):
         ("y ~ C(x):C(z)", DATA, "14,400 columns"),
         ("y ~ (1 | x)", DATA, "a group for each row"),
         ("y ~ (C(x) | g)", DATA, "limit of 20"),
-        ("y ~ 0 + C(i)", pd.DataFrame({"y": range(300_000), "i": np.arange(300_000) % 900}), "cells"),
+        (
+            "y ~ 0 + C(i)",
+            pd.DataFrame({"y": range(300_000), "i": np.arange(300_000) % 900}),
+            "cells",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
