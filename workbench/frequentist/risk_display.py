@@ -33,7 +33,7 @@ def risk_tables(table: pd.DataFrame) -> list[Table]:
 
 def _places(rows: pd.DataFrame) -> dict[str, int]:
     """Round each column by its error; risks can span decades, so the small errors decide."""
-    places = {}
+    places: dict[str, int] = {}
     for column, error in (ERRORS | {"risk_diff": "mcse_diff"}).items():
         errors = rows[error][rows[error] > 1e-9 * rows[error].max()]
         if (digits := decimals(float(errors.quantile(0.1, "lower")))) is not None:
