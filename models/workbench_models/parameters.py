@@ -46,9 +46,10 @@ def vector(name: str, priors: Sequence[Prior], dims: tuple[str, ...]) -> Tensor:
     if len(set(kinds)) == 1:
         return _alike(name, priors, dims)
     model = pm.modelcontext(None)
-    parts, places = [], []
+    parts = []
+    places: list[int] = []
     for kind in dict.fromkeys(kinds):
-        chosen = np.flatnonzero(kinds == kind)
+        chosen = np.flatnonzero(kinds == kind).tolist()
         own = dimension(f"{name}_{kind}_term", [model.coords[dims[0]][j] for j in chosen])
         parts.append(_alike(f"{name}_{kind}", [priors[j] for j in chosen], (own, *dims[1:])))
         places.extend(chosen)

@@ -17,7 +17,7 @@ def recipe_from(state: object) -> Recipe:
         raise WorkbenchError(
             "The stored model is from a newer bayes-workbench: upgrade to load it."
         )
-    stored["family"].require(stored["family"].of(str) in workbench_models.__all__)
+    stored["family"].require(stored["family"].of(str) in dir(workbench_models))
     family = getattr(workbench_models, stored["family"].value)
     options = stored["options"].of(dict)
     stored["options"].require(

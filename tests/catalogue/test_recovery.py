@@ -124,7 +124,7 @@ def test_categorical_with_groups(rows, rng):
     assert_covers(fit.idata.posterior["coefficient"], np.outer(list(TRUE.values()), [1, -1]))
     assert_covers(fit.idata.posterior["g_sd"], 0.7 * np.sqrt(2))
     new = fit.predict(pd.DataFrame({"x": [40], "f": "a", "g": 99})).probabilities
-    population = special.softmax([0, 1.1, -1.1] + rng.normal(0, 0.7, (10_000, 3)), axis=1)
+    population = special.softmax(rng.normal([0, 1.1, -1.1], 0.7, (10_000, 3)), axis=1)
     assert new.loc[0, list("pqr")].to_numpy() == approx(population.mean(axis=0), abs=0.12)
 
 

@@ -57,7 +57,8 @@ def read_formula(text: str, columns: Sequence[str] = ()) -> Formula:
             "own scale. For log(y), use the lognormal family; else add a column to the data."
         )
     expander = _Expander([name for name in columns if name != left.value])
-    terms, offsets, varying = [], [], []
+    terms, offsets = [], []
+    varying: list[Varying] = []
     for term in expander.side(right):
         if not any(map(_stands_alone, term)):
             terms.append(term)
