@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
-import workbench_models as wm
 from conjugate import line
 from pytest import approx
 from scipy import special, stats
 
 import workbench as wb
+import workbench_models as wm
 from workbench.core.findings import serious
 
 QUIET = {"seed": 1, "progress": False}
@@ -86,24 +86,20 @@ def test_an_autoregression_is_scored_forward_only():
 
 
 @pytest.mark.slow
-def test_a_discrete_change_point_with_an_outlier():
-    y = np.r_[np.random.default_rng(0).poisson(np.repeat([2, 7], 10)), 30]
-    rows = np.arange(len(y))
+def test_a_discrete_latent_stays_whole_in_a_repair():
+    y = np.r_[np.random.default_rng(0).normal(size=14), 20]
     with pm.Model() as model:
-        change, rate = pm.DiscreteUniform("change", 0, 20), pm.Gamma("rate", 2, 0.5, shape=2)
-        pm.Poisson("y", pm.math.switch(rows < change, rate[0], rate[1]), observed=y)
+        pm.Normal("y", pm.Normal("mu", 0, 1 + pm.Bernoulli("wide", 0.5)), 1, observed=y)
 
-    def log_evidence(kept):
-        sides = np.array([[kept & (rows < c), kept & (rows >= c)] for c in rows])
-        shape = 2 + sides @ y
-        terms = special.gammaln(shape) - shape * np.log(0.5 + sides.sum(axis=2))
-        return special.logsumexp(terms.sum(axis=1)) - special.gammaln(y + 1) @ kept
+    def log_evidence(values):
+        laws = [stats.multivariate_normal(cov=np.eye(len(values)) + v) for v in (1, 4)]
+        return special.logsumexp([law.logpdf(values) for law in laws])
 
-    exact = log_evidence(rows >= 0) - np.array([log_evidence(rows != i) for i in rows])
-    table = wb.loo(wb.fit({"m": model}, **QUIET)["m"]).table
-    right = np.abs(table["elpd"] - exact) < 5 * table["mcse"] + 0.02
-    assert (right | ~table["reliable"]).all()
-    assert right.sum() >= 20
+    exact = [log_evidence(y) - log_evidence(np.delete(y, i)) for i in range(15)]
+    loo = wb.loo(wb.fit({"m": model}, **QUIET)["m"])
+    assert loo.table.loc[14, "method"] == "moment matching"
+    assert loo.pointwise[14] == approx(exact[14], abs=0.05)
+    assert loo.elpd == approx(sum(exact), abs=4 * loo.mcse)
 
 
 @pytest.mark.slow
