@@ -243,3 +243,17 @@ def test_averaged_estimates_match_elements_by_label_and_split_the_variance():
     assert total.table["mean"].item() == approx(result.table["mean"].sum())
     with pytest.raises(wb.WorkbenchError, match="'c'"):
         averaged_estimate(models, weights, "c", absent="zero")
+
+
+def test_a_label_rescales_only_its_own_elements():
+    with pm.Model(coords={"term": ["x", "spline[1]", "spline[2]"]}) as model:
+        pm.Normal("y", pm.Normal("b", dims="term").sum(), 1, observed=Y)
+    covariance = np.linalg.inv(np.eye(3) + 12)
+    draws = np.random.default_rng(0).multivariate_normal(
+        covariance.sum(1) * Y.sum(), covariance, SIZE
+    )
+    models = ModelCriteria({"m": given(model, {"b": draws})})
+    row = prior_sensitivity(models, "spline", [0.7], Serial()).table.loc[(0.7, "m"), :]
+    assert row["log_evidence"] == approx(exact(0, np.sqrt(1 + 2 * 0.49)), abs=3 * row["mcse"])
+    with pytest.raises(wb.WorkbenchError, match="splines"):
+        prior_sensitivity(models, "splines", [0.7], Serial())

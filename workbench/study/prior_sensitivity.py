@@ -17,7 +17,7 @@ from workbench.core.seeds import derived
 from workbench.inference.density import ModelDensity
 from workbench.inference.model_graph import ModelGraph
 from workbench.inference.posterior import ModelPosterior
-from workbench.inference.prior_scales import rescaled, scalable
+from workbench.inference.prior_scales import labelled_parts, rescaled, scalable
 from workbench.inference.sampling import draw
 from workbench.study.marginal import Marginal
 from workbench.study.model_criteria import ModelCriteria
@@ -50,7 +50,8 @@ def prior_sensitivity(
     """How the evidence, the probabilities and the winner move with the scales of priors.
 
     Args:
-        priors: Variables' names, or a mapping from models to such names. They move together. By
+        priors: Names of variables or of their labelled elements, or
+            a mapping from models to such names. They move together. By
             default, all that have a scale, except group effects, whose scale is a parameter.
         factors: What the scales are multiplied by. 1 is always among them.
     """
@@ -124,23 +125,23 @@ def _chosen(
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, tuple[str, ...]]]:
     """For each model, the priors to change, and those that can't be."""
     densities = {name: fit._posterior.density for name, fit in models.fits.items()}
+    known = {
+        m: dict.fromkeys([*d.parameters, *labelled_parts(d.graph.model)])
+        for m, d in densities.items()
+    }
     if isinstance(priors, Mapping):
-        wanted = {
-            m: free_variables(own, models.fit(m)._posterior.density.parameters)
-            for m, own in priors.items()
-        }
+        wanted = {m: free_variables(own, known[m]) for m, own in priors.items() if models.fit(m)}
     elif priors is None:
         wanted = {m: set(d.parameters) - set(d.structure.effects) for m, d in densities.items()}
     else:
-        every = {name: None for density in densities.values() for name in density.parameters}
+        every = {name: None for names in known.values() for name in names}
         wanted = dict.fromkeys(densities, free_variables(priors, every))
     scaled, unscaled = {}, {}
     for model, density in densities.items():
         able = scalable(density.graph.model)
-        scaled[model] = tuple(
-            n for n in density.parameters if n in able and n in wanted.get(model, ())
-        )
         unscaled[model] = tuple(n for n in density.parameters if n not in able)
+        chosen = wanted.get(model, set()).difference(unscaled[model])
+        scaled[model] = tuple(name for name in known[model] if name in chosen)
     if not any(scaled.values()):
         names = sorted(set().union(*wanted.values()))
         raise WorkbenchError(
