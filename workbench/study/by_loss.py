@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.comparison.splits import horizon, splits
+from workbench.comparison.splits import splits
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.findings import Finding, Findings, about, gathered
 from workbench.core.predictive import Predictive
 from workbench.core.seeds import stream
-from workbench.decision.assessment import standard_error
+from workbench.decision.assessment import _possible, interval, standard_error
 from workbench.decision.constant import constant_action
 from workbench.decision.costs import read
 from workbench.decision.deciding import decide
@@ -33,6 +33,7 @@ _ASSESSED = (
     "infinite-expected-loss",
     "simulated-outcomes",
 )
+_FEWEST_GAPS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,8 @@ class _Entry:
     paid: Floats
     promised: float
     findings: Findings = ()
+    # The most that a row could have cost, where that is known.
+    worst: float | None = None
 
 
 def by_loss(comparison: "Comparison", loss: Loss, abstain: Any) -> LossComparison:
@@ -57,11 +60,12 @@ def by_loss(comparison: "Comparison", loss: Loss, abstain: Any) -> LossCompariso
     table = _table(entries, clusters)
     actions = pd.DataFrame({name: entries[name].actions for name in table.index})
     table = table.reindex([*table.index, *(name for name in names if name not in entries)])
-    units = len(actions) if clusters is None else len(np.unique(clusters))
+    best, *rest = actions.columns
+    alike = [name for name in rest if not _apart(entries[best], entries[name], clusters)]
     return LossComparison(
         findings=gathered(failures, notes, _findings(entries, list(actions))),
         table=table,
-        verdict=verdict(table, actions, units),
+        verdict=verdict(table, alike),
         pointwise=pd.DataFrame({name: entries[name].paid for name in actions}, actions.index),
         _actions=actions,
         _method=board.method,
@@ -74,7 +78,9 @@ def _entry(name: str, predictive: Predictive, loss: Loss, abstain: Any) -> _Entr
     findings = gathered(
         predictive.findings, about(name, (f for f in found.findings if f.code in _ASSESSED))
     )
-    return _Entry(decisions.table.action, found.pointwise.to_numpy(), found.promised, findings)
+    paid = found.pointwise.to_numpy()
+    span = _possible(decisions._choice, paid)
+    return _Entry(decisions.table.action, paid, found.promised, findings, span[1] if span else None)
 
 
 def _models(
@@ -115,7 +121,7 @@ def _baseline(comparison: "Comparison", model: str, loss: Loss, abstain: Any) ->
     held_out, plan = held_out_model(comparison, model), comparison._board.plan
     posterior = comparison._models[model]._posterior
     whole = held_out
-    if horizon(plan):
+    if plan.horizon:
         truth = training_outcomes(posterior)
         whole = replace(held_out, index=truth.index, inputs=posterior.data, observed=truth)
     problem = Problem.of(whole, loss)
@@ -138,6 +144,15 @@ def _table(entries: dict[str, _Entry], clusters: Ints | None) -> pd.DataFrame:
         errors = (standard_error(values, clusters) for values in (paid, gaps))
         rows.append([paid.mean(), next(errors), gaps.mean(), next(errors), entries[name].promised])
     return pd.DataFrame(rows, order, ["loss", "se", "loss_diff", "dse", "promised"])
+
+
+def _apart(best: _Entry, other: _Entry, clusters: Ints | None) -> bool:
+    """Whether the gap's 95% interval lies above 0, allowing for costly events not yet seen."""
+    if not np.isfinite(other.paid).all():
+        return bool(np.isfinite(best.paid).all())
+    gaps = other.paid - best.paid
+    span = None if best.worst is None else (other.paid.min() - best.worst, gaps.max())
+    return np.count_nonzero(gaps) >= _FEWEST_GAPS and interval(gaps, clusters, span)[0] > 0
 
 
 def _findings(entries: dict[str, _Entry], ranked: list[str]) -> Findings:

@@ -10,7 +10,7 @@ from scipy import special
 from workbench.comparison.pseudo_bma import pseudo_bma
 from workbench.comparison.scoreboard import Scoreboard
 from workbench.comparison.scores import CrossValidation
-from workbench.comparison.splits import horizon, splits
+from workbench.comparison.splits import splits
 from workbench.comparison.stacking import stacking
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
@@ -61,7 +61,7 @@ def held_out_weights(comparison: "Comparison", method: str) -> tuple[pd.DataFram
         comparison._require_scores(names)
         scores = board.pointwise[names].to_numpy()
         weights, doubts = (
-            _unlearnt(logs.to_numpy(), scores, horizon(board.plan)),
+            _unlearnt(logs.to_numpy(), scores, board.plan.horizon),
             _leak(board, method),
         )
     index = held_out_model(comparison, names[0]).index
@@ -100,19 +100,19 @@ def _log_weights(book: ModelCriteria, method: str) -> pd.Series:
     return pd.Series(values + np.log(prior.to_numpy()), prior.index)
 
 
-def _unlearnt(logs: Floats, scores: Floats, ahead: int) -> Floats:
+def _unlearnt(logs: Floats, scores: Floats, horizon: int) -> Floats:
     """p(rest) = p(all) / p(unit | rest), and p(past) = p(all) / Π p(later row | its past)."""
-    if ahead:
+    if horizon:
         onward = scores[::-1].cumsum(axis=0)[::-1]
-        scores = onward[np.maximum(np.arange(len(scores)) - ahead + 1, 0)]
+        scores = onward[np.maximum(np.arange(len(scores)) - horizon + 1, 0)]
     return np.asarray(special.softmax(logs - scores, axis=1))
 
 
 def _leak(board: Scoreboard, method: str) -> Findings:
     plan = board.plan
-    if horizon(plan) > 1 or (horizon(plan) and method == "aic"):
+    if plan.horizon > 1 or (plan.horizon and method == "aic"):
         cause = "The later rows' part in them can be taken out only roughly"
-    elif not horizon(plan) and plan.clusters is not None:
+    elif not plan.horizon and plan.clusters is not None:
         cause = "They have seen the other rows of each held-out group"
     else:
         return ()

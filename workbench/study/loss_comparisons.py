@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.decision.sensitivity import Changes, changes
@@ -17,8 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 BASELINE = "baseline"
-# With fewer differing actions, a paired error is too rough to tell two rows apart.
-_FEWEST_CHANGES = 10
 
 
 @record
@@ -72,16 +69,9 @@ class LossComparison(Result):
         return View(title, [self.verdict, Table(table, errors=errors, legend=legend, most=100)])
 
 
-def verdict(table: pd.DataFrame, actions: pd.DataFrame, units: int) -> str:
-    """``actions`` has the ranked rows of ``table`` as columns; errors are over ``units``."""
-    best, *rest = actions.columns
-    reach = special.stdtrit(max(units - 1, 1), 0.975) * table.dse
-    alike = [
-        name
-        for name in rest
-        if not (table.loss_diff[name] > reach[name] or np.isinf(table.loss[name]))
-        or len(changes(actions[best], actions[name])) < _FEWEST_CHANGES
-    ]
+def verdict(table: pd.DataFrame, alike: list[str]) -> str:
+    """``alike`` are the rows of the table that can't be told from its first."""
+    best = table.index[0]
     cost = with_error(table.loss[best], table.se[best])
     if best == BASELINE:
         return f"No model beats the best constant action, which costs {cost} per row."

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from workbench.comparison.splits import horizon
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, counted
 from workbench.core.findings import Finding, gathered
@@ -193,7 +192,7 @@ class Policy(Result):
         predictive, comparison = self._held_out_rows, self.ensemble._comparison
         assert comparison is not None
         order = np.arange(len(predictive))
-        if not horizon(comparison._board.plan):  # The training rows may be sorted.
+        if not comparison._board.plan.horizon:  # The training rows may be sorted.
             order = stream(comparison._settings.seed, "batches").permutation(order)
         return self._rules.rehearse(predictive, self.loss, order, batch)
 
