@@ -28,7 +28,8 @@ _PHRASES = {
     "input": "the values of the input {!r}",
     "columns": "the column labels of the input {!r}",
     "likelihood": "the likelihood of {}",
-    "beyond": "the likelihood with {}",
+    "beyond": "the likelihood with {} than in training",
+    "transform": "the bounds or transform of {!r}",
 }
 _TOLERANCES = {"observed": 1e-10, "input": 1e-10, "columns": 1e-10, "beyond": 1e-5}
 
@@ -69,6 +70,11 @@ def of_data(graph: ModelGraph) -> Sketches:
         if len(dims) == 2 and (labels := graph.model.coords.get(dims[1])):
             found[f"columns:{x.name}"] = _sketch([*map(ord, "\n".join(map(str, labels)))])
     return found
+
+
+def of_rows(inputs: Mapping[str, Floats]) -> Sketches:
+    """Some rows' inputs, in whatever order."""
+    return {f"input:{name}": _sketch(np.sort(x, axis=0)) for name, x in inputs.items()}
 
 
 def beyond_data(density: ModelDensity, points: Floats) -> Sketches:

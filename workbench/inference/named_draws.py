@@ -33,8 +33,8 @@ def derived(density: ModelDensity, sample: Sample) -> Draws:
     return _by_chain(dict(zip(graph.deterministics, values, strict=True)), sample)
 
 
-def as_chains(density: ModelDensity, own: Draws, unconstrained: Draws, upgraded: bool) -> Floats:
-    """The inverse of ``by_name``. Only an upgrade may have changed a variable's transform."""
+def as_chains(density: ModelDensity, own: Draws, unconstrained: Draws) -> tuple[Floats, list[str]]:
+    """The inverse of ``by_name``, and the variables whose transform has changed since."""
     graph = density.graph
     if odd := sorted(set(own) ^ set(graph.latents)):
         raise WorkbenchError(f"Only one of them has the variable {listed(odd)}.")
@@ -47,13 +47,11 @@ def as_chains(density: ModelDensity, own: Draws, unconstrained: Draws, upgraded:
                 f"{name!r} has the shape {now.shape[1:]}, and had {flat[name].shape[1:]}."
             )
     pieces = [unconstrained.get(name, own[name]).reshape(count, -1) for name in graph.latents]
-    moved = _moved(density, pieces, flat, 1e-9)
-    if moved and upgraded:
+    if moved := _moved(density, pieces, flat, 1e-9):
         pieces = _unconstrained(graph, list(flat.values()))
-        moved = _moved(density, pieces, flat, 1e-6)
-    if moved:
-        raise WorkbenchError(f"The bounds or transform of {listed(moved)} differ.")
-    return graph.joined(pieces, count).reshape(*lead, -1)
+        if outside := _moved(density, pieces, flat, 1e-6):
+            raise WorkbenchError(f"Some saved draws of {listed(outside)} are outside its bounds.")
+    return graph.joined(pieces, count).reshape(*lead, -1), moved
 
 
 def _moved(density: ModelDensity, pieces: list[Floats], own: Draws, tolerance: float) -> list[str]:

@@ -5,7 +5,9 @@ from typing import Any
 
 from workbench.core.errors import WorkbenchError
 from workbench.study.files.archive import Archive, FileName, file_name, read, reading, write
+from workbench.study.files.policies import restored_whole_policy, whole_policy_state
 from workbench.study.files.studies import restored_study, study_state
+from workbench.study.policies import Policy
 from workbench.study.studies import Study
 
 
@@ -31,6 +33,8 @@ def load(
     file = file_name(path)
     manifest, archive = read(file)
     with reading(file):
+        if manifest["kind"] == "policy":
+            return restored_whole_policy(manifest, archive, models, data, loss, risk)
         if manifest["kind"] != "study":
             raise WorkbenchError("It is one fit of a cache. Give its folder to wb.fit as cache=.")
         if loss is not None or risk is not None:
@@ -41,3 +45,8 @@ def load(
 def save_study(study: Study, path: FileName) -> None:
     file, archive = file_name(path), Archive()
     write(file, "study", study_state(study, archive), archive)
+
+
+def save_policy(policy: Policy, path: FileName) -> None:
+    file, archive = file_name(path), Archive()
+    write(file, "policy", whole_policy_state(policy, archive), archive)

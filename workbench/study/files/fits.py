@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from workbench_models import recipes, states
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
@@ -25,6 +24,7 @@ from workbench.study.files.values import findings_state, of_type, restored_findi
 from workbench.study.fitted import Fit
 from workbench.study.reading import checked, naming, read
 from workbench.study.running import Settings
+from workbench_models import recipes, states
 
 _LEAD = ("chain", "draw")
 
@@ -96,8 +96,8 @@ def restored_fit(state: State, context: Context) -> Fit:
             for key in ("draws", "unconstrained")
         )
         try:
-            chains = named_draws.as_chains(ready.density, own, unconstrained, context.upgraded)
-            doubts = _check_behaviour(ready, chains.reshape(-1, chains.shape[-1]), state, context)
+            chains, moved = named_draws.as_chains(ready.density, own, unconstrained)
+            doubts = _check_behaviour(ready, chains, moved, state, context)
         except WorkbenchError as error:
             raise _differs(str(error), "state" in state, context) from None
     drawn = restored_drawn(chains, state, context.archive, doubts)
@@ -194,23 +194,28 @@ def _behaviour(
     return found
 
 
-def _check_behaviour(ready: Unfitted, theta: Floats, state: State, context: Context) -> Findings:
+def _check_behaviour(
+    ready: Unfitted, chains: Floats, moved: list[str], state: State, context: Context
+) -> Findings:
+    """``moved`` are the variables whose transform differs from the saved one."""
+    theta, catalogue = chains.reshape(-1, chains.shape[-1]), "state" in state
     now = _blaming_the_model(
-        lambda: _behaviour(ready.density, theta, "state" in state, context.rows is not None)
+        lambda: _behaviour(ready.density, theta, catalogue, context.rows is not None)
     )
     keys = behaviour.differences(state["behaviour"], now)
+    keys += [] if catalogue else [f"transform:{name}" for name in moved]
+    # Other versions of the libraries may transform otherwise, and round otherwise in far tails.
+    certain = [key for key in keys if not key.startswith(("beyond:", "transform:"))]
+    if certain or (keys and not context.upgraded):
+        raise WorkbenchError(f"They differ in {behaviour.in_words(certain or keys)}.")
     if not keys:
         return ()
-    # Far from the data, another version of a library may well round otherwise.
-    if not context.upgraded or any(not key.startswith("beyond:") for key in keys):
-        near = [key for key in keys if not key.startswith("beyond:")]
-        raise WorkbenchError(f"They differ in {behaviour.in_words(near or keys)}.")
     message = (
-        f"The model agrees with the saved one on the training rows, but not in "
-        f"{behaviour.in_words(keys)} than those. Either it was edited, or the libraries' new "
-        "versions compute far tails otherwise. Check predictions outside the training range."
+        "The model agrees with the saved one on the training rows, but not in "
+        f"{behaviour.in_words(keys)}. Other versions of the libraries can cause that. If you "
+        "edited the model since, fit it again."
     )
-    return (Finding("differs-beyond-data", "warning", message, ready.name),)
+    return (Finding("model-may-differ", "warning", message, ready.name),)
 
 
 def _differs(how: str, catalogue: bool, context: Context) -> WorkbenchError:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import pandas as pd
-from workbench_models.states import recipe_from
 
 from workbench.core.errors import WorkbenchError, listed
 from workbench.study.candidate import Candidate
 from workbench.study.files.archive import State
 from workbench.study.files.values import restored_value, value_state
 from workbench.study.reading import candidates, complete_rows
+from workbench_models.states import recipe_from
 
 _KINDS = {"function": "the function", "model": "the pm.Model", "recipe": "the recipe"}
 
