@@ -46,8 +46,8 @@ def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> T
     bearable = 2 * (DEFAULT_REFITS if scheme.refits is None else max(scheme.refits, DEFAULT_REFITS))
     mended = _by_matching(full, doubtful[plain.bad[doubtful]], bearable)
     if plain.bad.sum() - len(mended.entries) <= bearable:
-        marginal = doubtful[~plain.bad[doubtful]][: _affordable(full)]
-        mended.absorb([_by_matching(full, marginal, len(marginal) / 2)])
+        milder = doubtful[~plain.bad[doubtful]][: _affordable(full)]
+        mended.absorb([_by_matching(full, milder, len(milder) / 2)])
     left = doubtful[plain.bad[doubtful] & ~np.isin(doubtful, _rows(mended))]
     if (refits := scheme.refits) is None:
         refits = DEFAULT_REFITS if len(left) <= bearable else 0

@@ -101,7 +101,7 @@ def _observed(tree: Any, names: list[str], outcome: Outcome) -> Outcome:
     values = np.column_stack([array.reshape(rows, -1) for array in arrays])
     # PyMC casts data to the likelihood's type. Elsewhere the type says nothing of the measure.
     typed = group.attrs.get("inference_library") == "pymc"
-    measure = tuple(SOME_DENSITY if a.dtype.kind == "f" else "mass" for a in arrays if typed)
+    measure: Any = tuple(SOME_DENSITY if a.dtype.kind == "f" else "mass" for a in arrays if typed)
     return replace(outcome, values=values, measure=measure)
 
 
