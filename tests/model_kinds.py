@@ -1,5 +1,7 @@
 """Small PyMC models that between them use the constructs that people write."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
@@ -214,7 +216,10 @@ def with_any_draws(model, draws=6, frame=None, **roles):
 def pymc_terms(model, density, point):
     """Each variable's log density by PyMC's own evaluation, as the independent answer."""
     values = dict(zip(density.graph.latents, density.graph.split(point[None]), strict=True))
-    function = model.compile_logp(sum=False, mode="FAST_COMPILE")
-    terms = function({model.rvs_to_values[model[name]].name: x[0] for name, x in values.items()})
+    with warnings.catch_warnings(action="ignore"):  # That it has no BLAS.
+        function = model.compile_logp(sum=False, mode="FAST_COMPILE")
+        terms = function(
+            {model.rvs_to_values[model[name]].name: x[0] for name, x in values.items()}
+        )
     variables = model.free_RVs + model.observed_RVs + model.potentials
     return {x.name: term for x, term in zip(variables, terms, strict=True)}

@@ -55,6 +55,15 @@ def test_fits_and_refits_give_the_conjugate_posterior(sampler):
     assert not fitted.findings
 
 
+@pytest.mark.slow
+def test_many_variables_and_a_design_of_one_column_compile():
+    with pm.Model(coords={"term": ["one"]}) as model:
+        others = sum(pm.Normal(f"b{i}", 0, 0.01 + i / 1e4) for i in range(12))
+        mean = pm.Data("x", np.ones((ROWS, 1))) @ pm.Normal("mu", 0, 3, dims="term")
+        pm.Normal("y", mean + others, 1, observed=REAL)
+    assert fit(model).table.loc["mu[one]", "mean"] == approx(exact(REAL).mean(), abs=0.02)
+
+
 def test_arviz_takes_the_tree_as_it_is():
     fitted = fit(location())
     assert az.summary(fitted.idata, round_to="none").loc["mu", "mean"] == approx(

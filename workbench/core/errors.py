@@ -1,10 +1,22 @@
 """The one exception that users need to catch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class WorkbenchError(Exception):
     """A request that has no right answer. The message names the cause and the cure."""
+
+
+@contextmanager
+def naming(model: str) -> Iterator[None]:
+    """Say which model an error is about, unless it has no name or the error opens with it."""
+    try:
+        yield
+    except WorkbenchError as error:
+        if not model or str(error).startswith((repr(model), f"Model {model!r}")):
+            raise
+        raise WorkbenchError(f"Model {model!r}: {error}") from None
 
 
 def listed(items: Iterable[object], most: int = 5) -> str:

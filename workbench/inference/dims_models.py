@@ -4,6 +4,7 @@ from typing import Any
 
 import pymc as pm
 from pymc.distributions import transforms
+from pymc.util import UNSET
 from pytensor.graph import rewrite_graph
 from pytensor.graph.replace import graph_replace
 from pytensor.xtensor.basic import xtensor_from_tensor
@@ -73,7 +74,7 @@ def _transform(rv: Any, transform: Any) -> Any:
     if transform.name in _ELEMENTWISE:
         return _ELEMENTWISE[transform.name]
     if transform.name == "interval":
-        return transforms.Interval(bounds_fn=lambda *_: (transform.lower, transform.upper))
+        return UNSET  # The plain distribution's own.
     if transform.name == "simplex" and rv.dims[-1] == transform.core_dim:
         return transforms.simplex
     if transform.name == "zerosum" and rv.dims[-len(transform.dims) :] == tuple(transform.dims):

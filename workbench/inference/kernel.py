@@ -8,6 +8,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import batched
 from typing import Any
 
 import numba
@@ -28,7 +29,7 @@ _SOURCE = """
 def log_density(dim, theta, gradient, value, table_address):
     table = carray(pointer(table_address), {entries}, np.int64)
     try:
-        results = function({arguments})
+        results = function(*({arguments}))
         out = carray(pointer(gradient), dim, np.float64)
         i = 0
 {copies}
@@ -51,6 +52,8 @@ def expand(dim, expanded, theta, out, table_address):
         copy[i] = source[i]
     return 0
 """
+# Python builds a longer tuple through a list, which numba can't read inside a try block.
+_MOST_ARGUMENTS = 25
 # Pointers are passed as integers, so that a piece of theta is an address plus an offset.
 _SIGNATURE = numba.int64(*[numba.int64] * 5)
 
@@ -108,7 +111,10 @@ def _kernel(template: Template) -> Any:
     function, key = numba_funcify_and_cache_key(graph)
     source = _SOURCE.format(
         entries=sum(1 + x.ndim for x in inputs),
-        arguments=", ".join(_arguments(inputs, template.varying)),
+        arguments=" + ".join(
+            f"({', '.join(some)},)"
+            for some in batched(_arguments(inputs, template.varying), _MOST_ARGUMENTS)
+        ),
         copies="".join(_COPY.format(i + 1) for i in range(template.varying)),
     )
     return _c_function(source, "log_density", key, function=function)
@@ -124,6 +130,14 @@ def _arguments(inputs: Sequence[Any], varying: int) -> list[str]:
         )
         entry += 1 + x.ndim
     return arguments
+
+
+def kernel_value(model: Any, point: Floats) -> float:
+    """The log density as nutpie will see it, or NaN where the kernel fails."""
+    theta, gradient, value = np.array(point), np.empty(len(point)), np.full(1, np.nan)
+    arrays = (theta, gradient, value, model.user_data)
+    model.compiled_logp_func.ctypes(len(point), *(array.ctypes.data for array in arrays))
+    return float(value[0])
 
 
 @cache

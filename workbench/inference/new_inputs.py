@@ -104,7 +104,7 @@ def _columns(
                     )
             return columns
     wanted = _coordinates(name, graph) or _matching(old, training)
-    lacking = f" (the columns {listed(c for c in wanted if c not in frame)})" if wanted else ""
+    lacking = f" (the columns {listed(c for c in wanted if c not in frame)})" if wanted[1:] else ""
     shape = "" if old.shape[1] == 1 else f", which is rows × {old.shape[1]}"
     raise WorkbenchError(
         f"The new rows lack the input {name!r}{lacking}{shape}; they have "

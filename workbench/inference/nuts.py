@@ -11,7 +11,7 @@ from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.threads import cores, one_blas_thread
 from workbench.inference.density import ModelDensity
-from workbench.inference.kernel import nutpie_model
+from workbench.inference.kernel import kernel_value, nutpie_model
 
 type Progress = Callable[[float], None]
 
@@ -88,6 +88,7 @@ def run_nuts(
 
     # nutpie tries seeds until it finds a point with a finite gradient too.
     model = nutpie_model(density, weights, lambda key: starts[key % len(starts)].copy())
+    _check_kernel(model, starts, density.log_density(starts, weights))
     with one_blas_thread():
         sampler = nutpie.sample(
             model,
@@ -110,6 +111,17 @@ def run_nuts(
             raise
     stats = {ours: trace["sample_stats"][theirs].values for ours, theirs in _STATS.items()}
     return Chains(trace["posterior"]["theta"].values, stats)
+
+
+def _check_kernel(model: Any, points: Floats, values: Floats) -> None:
+    """The draws come from compiled code and the criteria from NumPy, so the two must agree."""
+    best = int(np.argmax(values))
+    compiled = kernel_value(model, points[best])
+    if not np.isclose(compiled, values[best], rtol=1e-6, atol=1e-6):
+        raise WorkbenchError(
+            f"Its compiled log density is {compiled:.8g} where its graph gives {values[best]:.8g}. "
+            "Look for an input of length 1 that is meant to broadcast, and make it a scalar."
+        )
 
 
 def _awaited(sampler: Any, tick: Callable[[], None]) -> Any:

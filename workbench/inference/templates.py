@@ -110,7 +110,7 @@ class _Parts:
         for (x, node, i), value in zip(uses, values, strict=True):
             if isinstance(x.type, DenseTensorType):
                 value = np.asarray(value, widened(x.dtype), order="C")
-                if _is_data(value, node, i):
+                if _is_data(x, value, node, i):
                     self.data[node, i] = value
                 else:
                     self.constants[node, i] = pt.constant(value)
@@ -124,7 +124,7 @@ class _Parts:
 
         def source(x: Any, node: Any, i: int) -> Any:
             if (node, i) in self.data:
-                return _any_size(self.data[node, i])
+                return _any_size(x.type)
             return self.constants[node, i].signature() if (node, i) in self.constants else places[x]
 
         form: list[Hashable] = [self.varying, *(_any_size(x.type) for x in self.arguments)]
@@ -140,7 +140,10 @@ class _Parts:
 
     def rebuilt(self) -> tuple[list[Any], list[Any]]:
         new = {x: _any_size(x.type)() for x in self.arguments}
-        data = {use: _any_size(value)() for use, value in self.data.items()}
+        data = {
+            (node, i): _any_size((node.inputs if node else self.outputs)[i].type)()
+            for node, i in self.data
+        }
         given = data | self.constants
         for node in self.nodes:
             inputs = [
@@ -171,12 +174,12 @@ def _broadcasting_like(old: Any, new: Any) -> Any:
     return pt.specify_broadcastable(new, *lost) if lost else new
 
 
-def _is_data(value: Any, node: Any, position: int) -> bool:
+def _is_data(variable: Any, value: Any, node: Any, position: int) -> bool:
     if node is None:
         return True
     if isinstance(node.op, SpecifyShape) or (isinstance(node.op, Reshape) and position == 1):
         return False
-    if value.size != 1:
+    if not all(variable.type.broadcastable):
         return True
     if isinstance(node.op, Alloc) and position > 0:
         return bool(value != 1)
@@ -185,10 +188,9 @@ def _is_data(value: Any, node: Any, position: int) -> bool:
     return bool(value.item() not in _STRUCTURAL or (node.op == pt.true_div and position == 1))
 
 
-def _any_size(like: Any) -> Any:
-    """The type of an array or tensor type, with every length but 1 left open."""
-    shape = [1 if length == 1 else None for length in like.shape]
-    return pt.TensorType(widened(str(like.dtype)), shape)
+def _any_size(kind: Any) -> Any:
+    """A tensor type with every length left open, but for the axes that broadcast."""
+    return pt.TensorType(widened(kind.dtype), [1 if one else None for one in kind.broadcastable])
 
 
 def _options(op: Any) -> list[Hashable]:

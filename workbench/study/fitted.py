@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from workbench.core.errors import WorkbenchError, counted, listed
+from workbench.core.errors import WorkbenchError, counted, listed, naming
 from workbench.core.predictive import Predictive
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
@@ -17,7 +17,6 @@ from workbench.inference.convergence import measures
 from workbench.inference.new_inputs import NewData
 from workbench.inference.posterior import ModelPosterior
 from workbench.study.candidate import Candidate
-from workbench.study.reading import naming
 from workbench.study.running import Settings
 
 _MOST_SUMMARISED = 200

@@ -1,7 +1,6 @@
 """From whatever ``wb.fit`` is given as a model to one that is ready to sample."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -9,24 +8,13 @@ from typing import Any
 import pandas as pd
 import pymc as pm
 
-from workbench.core.errors import WorkbenchError, counted, listed
+from workbench.core.errors import WorkbenchError, counted, listed, naming
 from workbench.core.findings import Finding, Findings
 from workbench.core.recipe import Built, Recipe
 from workbench.inference.likelihood import Roles
 from workbench.inference.nuts import Sampling
 from workbench.inference.posterior import Unfitted, unfitted
 from workbench.study.candidate import Candidate
-
-
-@contextmanager
-def naming(model: str) -> Iterator[None]:
-    """Say which model an error is about."""
-    try:
-        yield
-    except WorkbenchError as error:
-        if repr(model) in str(error):
-            raise
-        raise WorkbenchError(f"Model {model!r}: {error}") from None
 
 
 def candidates(models: Any) -> dict[str, Candidate]:
