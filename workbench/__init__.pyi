@@ -12,6 +12,7 @@ from .decision.information import value_of_information as value_of_information
 from .evaluation.summary import evaluate as evaluate
 from .study.all_subsets import subsets as subsets
 from .study.candidate import Candidate as Candidate
+from .study.checking import predictive_check as predictive_check
 from .study.comparing import compare as compare
 from .study.fitting import fit as fit
 from .study.model_evidence import evidence as evidence

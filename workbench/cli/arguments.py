@@ -1,0 +1,176 @@
+"""The commands and their options, each named as in the library."""
+
+import argparse
+import codecs
+from pathlib import Path
+
+from workbench import __version__
+
+_EXIT_CODES = (
+    "Exit codes: 0 done; 1 input refused; 2 wrong usage; 3 done, but a model failed or didn't "
+    "converge; 130 interrupted."
+)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="workbench",
+        description="Compare and average Bayesian models, and turn predictions into decisions.",
+        epilog=_EXIT_CODES,
+    )
+    top.add_argument("--version", action="version", version=f"bayes-workbench {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add in (
+        ("demo", "run the whole job on the Wisconsin breast cancer data", _demo),
+        ("compare", "fit models to a table, and rank them", _compare),
+        ("decide", "choose an action for each new row", _decide),
+    ):
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=_EXIT_CODES, allow_abbrev=False,
+        )  # fmt: skip
+        add(command)
+        command.add_argument(
+            "--no-progress", dest="progress", action="store_false", help="show no progress bars"
+        )
+    return top
+
+
+def _demo(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--report", type=_path, metavar="FILE", help="also write an HTML report")
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("data", type=_path, metavar="DATA", help="a CSV, TSV, Parquet or xlsx file")
+    add(
+        "--model",
+        action="append",
+        required=True,
+        metavar="NAME=FORMULA",
+        help='such as "small=y ~ x", or with its own family "wide=student_t: y ~ x"; repeat it',
+    )
+    add(
+        "--family",
+        help='such as linear, logistic, poisson, categorical or "ordinal(classes=[low, high])"',
+    )
+    add("--save", type=_path, metavar="FILE", help="write the study, for decide or wb.load")
+    add("--report", type=_path, metavar="FILE", help="write an HTML report")
+    add(
+        "--criteria",
+        type=lambda text: text.replace(",", " ").split(),
+        metavar="LIST",
+        help="some of loo,waic,aic,aicc,bic,mdl,laplace,evidence (default: all)",
+    )
+    _validation(command)
+    add(
+        "--missing",
+        choices=("refuse", "drop"),
+        default="refuse",
+        help="what to do with rows that lack a value (default: refuse)",
+    )
+    add = command.add_argument_group("sampling").add_argument
+    add("--seed", type=int, metavar="N", help="default: a new one, which is printed")
+    add("--draws", type=int, default=1000, metavar="N", help="for each chain (default: 1000)")
+    add("--tune", type=int, metavar="N", help="warm-up steps for each chain")
+    add("--chains", type=int, default=4, metavar="N", help="default: 4")
+    add("--target-accept", type=float, metavar="P", help="raise it against divergences")
+    add("--sampler", choices=("nuts", "laplace"), default="nuts", help="default: nuts")
+    add("--cache", type=_path, metavar="FOLDER", help="keep fits, and sample only new models")
+    _reading(command, "DATA")  # fmt: skip
+
+
+def _decide(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("saved", type=_path, metavar="SAVED", help="a saved study or policy")
+    add("data", type=_path, metavar="NEW", help="the rows: a CSV, TSV, Parquet or xlsx file")
+    add(
+        "--out",
+        type=_path,
+        metavar="FILE",
+        help="write the rows with their decisions, as CSV, TSV or Parquet",
+    )
+    add = command.add_argument_group("making a policy from a study").add_argument
+    add(
+        "--loss",
+        help="a file with the header action,OUTCOME,OUTCOME...; or zero_one, squared, "
+        'absolute, "pinball(0.9)", "huber(1)", "linex(0.5)" or "newsvendor(under=3, over=1)"',
+    )
+    add("--abstain", type=float, metavar="COST", help="allow abstaining, at this cost")
+    add("--abstain-outside", action="store_true", help="abstain outside the training range")
+    add(
+        "--min-p-best",
+        type=float,
+        metavar="P",
+        help="abstain where the best action is best with a lower probability",
+    )
+    add(
+        "--capacity",
+        action="append",
+        metavar="ACTION=CAP",
+        help="the most rows for an action: a share (0.15) or a count (20); repeat it",
+    )
+    add("--risk", help='"cvar(0.9)", "exponential(0.1)" or worst_case (default: the mean loss)')
+    add(
+        "--average",
+        metavar="METHOD",
+        help="stacking (default), pseudo-bma, evidence, laplace, "
+        'bic or aic; or weights, as in "a=0.3,b=0.7"',
+    )
+    _validation(command)
+    add("--save", type=_path, metavar="FILE", help="write the policy, which holds no rows")
+    add("--report", type=_path, metavar="FILE", help="write an HTML report with the policy")
+    _reading(command, "NEW")  # fmt: skip
+
+
+def _validation(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--validation",
+        metavar="SCHEME",
+        help='loo (default), "kfold(10)", "groups(COLUMN)" or "future(after=100)"',
+    )
+
+
+def _reading(command: argparse.ArgumentParser, table: str) -> None:
+    add = command.add_argument_group(f"reading {table}").add_argument
+    add("--separator", type=_separator, metavar="CHAR", help="default: found from the first line")
+    add("--decimal", choices=(".", ","), default=".", metavar="MARK", help=". (default) or ,")
+    add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8")
+    add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add(
+        "--na-values",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a further mark of a missing value; repeat it",
+    )
+    add("--exact-labels", action="store_true",
+        help="keep labels apart that differ only in letter case or spacing")  # fmt: skip
+
+
+def _path(text: str) -> Path:
+    if not text or "\0" in text:
+        raise argparse.ArgumentTypeError("give a file's name")
+    return Path(text)
+
+
+def _separator(text: str) -> str:
+    mark = "\t" if text in ("tab", r"\t") else text
+    if len(mark) != 1 or mark in '"\r\n':
+        raise argparse.ArgumentTypeError("give one character, or 'tab'")
+    return mark
+
+
+def _encoding(text: str) -> str:
+    try:
+        "a".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"there is no encoding {text!r}") from None
+    return codecs.lookup(text).name
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) > 10_000:
+        raise argparse.ArgumentTypeError("give a whole number from 0 to 10000")
+    return int(text)

@@ -1,0 +1,56 @@
+"""Plots as images that a page can hold, drawn apart from pyplot and the user's style."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import style
+from matplotlib.figure import Figure
+
+from workbench.display.plots import COLOURS, literal
+from workbench.display.tables import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The browser sets the text, so that it has every script's letters.
+_STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "report", "legend.fontsize": "small"}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_WEIGHTS = {"stacking": "stacking weight", "probability": "probability, by evidence"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str
+    caption: str
+
+
+def picture(draw: Callable[..., object], caption: str, height: float = 3.0) -> Picture:
+    """``draw`` takes ``ax=``. The figure is narrow, so that its text is legible on a phone."""
+    image = io.StringIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        figure = Figure(figsize=(4.8, height))
+        ax = figure.subplots()
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.set_prop_cycle(color=COLOURS)
+        draw(ax=ax)
+        figure.savefig(image, format="svg", bbox_inches="tight", dpi=150, metadata=_NO_METADATA)
+    encoded = base64.b64encode(plain(image.getvalue()).encode(errors="replace")).decode()
+    return Picture(f"data:image/svg+xml;base64,{encoded}", caption)
+
+
+def plot_weights(weights: pd.DataFrame, ax: "Axes") -> None:
+    """Models × the columns ``stacking`` and ``probability``, or one of them."""
+    place, thickness = np.arange(len(weights)), 0.7 / weights.shape[1]
+    for position, (column, shares) in enumerate(weights.items()):
+        offset = (position + 0.5) * thickness - 0.35
+        ax.barh(place + offset, shares, thickness, label=_WEIGHTS[column])
+    ax.set_yticks(place, [literal(name) for name in weights.index])
+    ax.set(xlim=(0, 1), ylim=(len(weights) - 0.5, -0.5))
+    ax.legend(loc="upper left", bbox_to_anchor=(-0.1, 0), borderaxespad=2, ncols=2, frameon=False)
