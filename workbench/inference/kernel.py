@@ -42,7 +42,7 @@ def log_density(dim, theta, gradient, value, table_address):
     return 0 if np.isfinite(results[0].item()) else 4
 """
 _COPY = """
-        for slope in results[{}].flat:
+        for slope in {}:
             out[i] = slope
             i += 1"""
 _EXPAND = """
@@ -115,9 +115,16 @@ def _kernel(template: Template) -> Any:
             f"({', '.join(some)},)"
             for some in batched(_arguments(inputs, template.varying), _MOST_ARGUMENTS)
         ),
-        copies="".join(_COPY.format(i + 1) for i in range(template.varying)),
+        copies="".join(
+            _COPY.format(_slopes(i + 1, x)) for i, x in enumerate(inputs[: template.varying])
+        ),
     )
     return _c_function(source, "log_density", key, function=function)
+
+
+def _slopes(position: int, variable: Any) -> str:
+    # In numba, a non-contiguous array of no dimensions has an empty ``flat``.
+    return f"results[{position}].flat" if variable.ndim else f"(results[{position}].item(),)"
 
 
 def _arguments(inputs: Sequence[Any], varying: int) -> list[str]:
@@ -132,12 +139,12 @@ def _arguments(inputs: Sequence[Any], varying: int) -> list[str]:
     return arguments
 
 
-def kernel_value(model: Any, point: Floats) -> float:
-    """The log density as nutpie will see it, or NaN where the kernel fails."""
-    theta, gradient, value = np.array(point), np.empty(len(point)), np.full(1, np.nan)
+def kernel_at(model: Any, point: Floats) -> Floats:
+    """The log density and then its gradient, as nutpie will see them, or NaN where the kernel fails."""
+    theta, gradient, value = np.array(point), np.full(len(point), np.nan), np.full(1, np.nan)
     arrays = (theta, gradient, value, model.user_data)
     model.compiled_logp_func.ctypes(len(point), *(array.ctypes.data for array in arrays))
-    return float(value[0])
+    return np.concatenate([value, gradient])
 
 
 @cache

@@ -11,7 +11,7 @@ from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.threads import cores, one_blas_thread
 from workbench.inference.density import ModelDensity
-from workbench.inference.kernel import kernel_value, nutpie_model
+from workbench.inference.kernel import kernel_at, nutpie_model
 
 type Progress = Callable[[float], None]
 
@@ -88,7 +88,7 @@ def run_nuts(
 
     # nutpie tries seeds until it finds a point with a finite gradient too.
     model = nutpie_model(density, weights, lambda key: starts[key % len(starts)].copy())
-    _check_kernel(model, starts, density.log_density(starts, weights))
+    _check_kernel(model, density, weights, starts[: sampling.chains])
     with one_blas_thread():
         sampler = nutpie.sample(
             model,
@@ -113,14 +113,21 @@ def run_nuts(
     return Chains(trace["posterior"]["theta"].values, stats)
 
 
-def _check_kernel(model: Any, points: Floats, values: Floats) -> None:
+def _check_kernel(model: Any, density: ModelDensity, weights: Floats, points: Floats) -> None:
     """The draws come from compiled code and the criteria from NumPy, so the two must agree."""
-    best = int(np.argmax(values))
-    compiled = kernel_value(model, points[best])
-    if not np.isclose(compiled, values[best], rtol=1e-6, atol=1e-6):
+    wanted = np.c_[
+        density.log_density(points, weights), np.add(*density.gradients(points, weights))
+    ]
+    wanted, points = (x[np.isfinite(wanted).all(axis=1)] for x in (wanted, points))
+    if len(points) and not any(
+        np.allclose(
+            kernel_at(model, point), values, rtol=1e-5, atol=1e-5 * (1 + np.abs(values[1:]).max())
+        )
+        for point, values in zip(points, wanted, strict=True)
+    ):
         raise WorkbenchError(
-            f"Its compiled log density is {compiled:.8g} where its graph gives {values[best]:.8g}. "
-            "Look for an input of length 1 that is meant to broadcast, and make it a scalar."
+            "Its compiled log density or gradient differs from what its graph gives. Look for an "
+            "input of length 1 that is meant to broadcast, and make it a scalar."
         )
 
 

@@ -27,6 +27,7 @@ def prepare(density: ModelDensity, sampling: Sampling) -> None:
     """Do the graph work that ``draw`` needs, which can then overlap another model's sampling."""
     density.log_density(density.graph.start[None])
     if sampling.sampler == "nuts" and density.is_smooth:
+        density.gradients(density.graph.start[None])
         compile_kernel(density)
 
 
