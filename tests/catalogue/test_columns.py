@@ -5,10 +5,10 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-import workbench_models as wm
 from catalogue_graphs import mixed_frame
 from pytest import approx
 
+import workbench_models as wm
 from workbench import WorkbenchError
 
 DATA = mixed_frame()

@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
-import workbench_models as wm
 from catalogue_graphs import coefficient_map, mixed_frame
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy.interpolate import CubicSpline
+
+import workbench_models as wm
+from workbench import WorkbenchError
 from workbench_models.formulas.predictors import Predictors, learn_predictors, training_rows
 from workbench_models.formulas.stored import Stored
 from workbench_models.formulas.terms import read_formula, term_name
-
-from workbench import WorkbenchError
 
 DATA = mixed_frame()
 TERMS = ["x", "z", "f", "h", "x:z", "x:f", "f:h", "z:h", "x:f:h", "x:z:f"]

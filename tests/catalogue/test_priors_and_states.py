@@ -6,18 +6,18 @@ from operator import getitem
 import numpy as np
 import pymc as pm
 import pytest
-import workbench_models as wm
 from catalogue_graphs import at, coefficient_map, mixed_frame
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
+
+import workbench_models as wm
+from workbench import WorkbenchError
+from workbench.core.recipe import Recipe
 from workbench_models.parameters import correlation_factor, pairs
 from workbench_models.priors import read_prior
 from workbench_models.states import built_from, recipe_from
-
-from workbench import WorkbenchError
-from workbench.core.recipe import Recipe
 
 DATA = mixed_frame()
 RICH = "y ~ x * f + bs(z, df=4) + poly(x, 2):h + offset(z) + (1 + x | g)"

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+
+from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError, counted, listed
 from workbench_models.formulas.columns import numbers
 from workbench_models.formulas.predictors import (
     Predictors,
@@ -13,9 +16,6 @@ from workbench_models.formulas.predictors import (
 )
 from workbench_models.formulas.stored import Stored
 from workbench_models.formulas.terms import Formula
-
-from workbench.core.arrays import Floats
-from workbench.core.errors import WorkbenchError, counted, listed
 
 MOST_TERMS = 25
 MOST_COLUMNS = 200
