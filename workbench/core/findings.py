@@ -47,6 +47,14 @@ def gathered(*sources: Iterable[Finding]) -> Findings:
     return tuple(sorted(distinct, key=lambda finding: _WORST_FIRST.index(finding.severity)))
 
 
+def merged(findings: Iterable[Finding]) -> Findings:
+    """For display: one finding for the same words about several models."""
+    models: dict[Finding, list[str]] = {}
+    for finding in findings:
+        models.setdefault(replace(finding, model=None), []).extend(filter(None, [finding.model]))
+    return tuple(replace(same, model=", ".join(names) or None) for same, names in models.items())
+
+
 def about(model: str | None, findings: Iterable[Finding]) -> Findings:
     """The same findings, attributed to a model."""
     return tuple(replace(finding, model=model) for finding in findings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import dataclass_transform
 
-from workbench.core.findings import Findings
+from workbench.core.findings import Findings, merged
 from workbench.display.tables import WIDTH, Table, markdown, plain
 
 
@@ -35,7 +35,7 @@ class Result(ABC):
     def __repr__(self) -> str:
         view = self._view()
         parts = [p.text() if isinstance(p, Table) else _wrapped(p) for p in view.parts]
-        findings = "\n".join(_wrapped(str(finding), "    ") for finding in self.findings)
+        findings = "\n".join(_wrapped(str(finding), "    ") for finding in merged(self.findings))
         return "\n\n".join(filter(None, [plain(view.title), *parts, findings]))
 
     def _repr_html_(self) -> str:
@@ -44,7 +44,7 @@ class Result(ABC):
             p.html() if isinstance(p, Table) else f'<p style="max-width:60em">{escape(p)}</p>'
             for p in view.parts
         ]
-        findings = [finding._repr_html_() for finding in self.findings]
+        findings = [finding._repr_html_() for finding in merged(self.findings)]
         title = f"<p><strong>{escape(view.title)}</strong></p>"
         # The classes keep Jupyter from reading dollar signs in users' labels as mathematics.
         return (
@@ -55,7 +55,7 @@ class Result(ABC):
         """The result and its findings as Markdown."""
         view = self._view()
         parts = [p.markdown() if isinstance(p, Table) else markdown(p) for p in view.parts]
-        findings = "\n".join(f"- {markdown(str(finding))}" for finding in self.findings)
+        findings = "\n".join(f"- {markdown(str(finding))}" for finding in merged(self.findings))
         return "\n\n".join(filter(None, [f"**{markdown(view.title)}**", *parts, findings])) + "\n"
 
 
