@@ -253,3 +253,11 @@ def test_a_likelihood_with_no_gradient():
     assert ModelCriteria({"m": fit}).table(["aic"])[0].loc["m", "aic"] == approx(
         2 - 2 * NORMAL(Y - Y.mean()).sum()
     )
+
+
+def test_tempering_copes_with_a_prior_too_vague_to_start_from():
+    with pm.Model() as model:
+        pm.Normal("y", 0, tau=pm.Gamma("tau", 1e-4, 1e-4), observed=Y)
+    draws = np.random.default_rng(0).gamma(6.0001, 1 / (1e-4 + Y @ Y / 2), SIZE)
+    truth = stats.multivariate_t(shape=np.eye(12), df=2e-4).logpdf(Y)
+    assert_right(wb.evidence(given(model, {"tau": draws}), "tempered"), truth)

@@ -87,18 +87,19 @@ def test_an_improper_prior_that_is_not_really_shared_is_refused(fits, flat):
     assert models.table()[0]["log_evidence"].isna().tolist() == [False, False, True]
 
 
-def test_an_unreliable_evidence_taints_factors_and_weights(fits):
+def test_an_unreliable_evidence_taints_factors_estimates_and_decisions(fits):
     def make():
         mu = pm.Normal("mu")
         pm.Potential("pull", 0 * mu - 1)
         return mu
 
-    models = ModelCriteria(fits | {"odd": location(make, stats.norm.logpdf)[0]})
-    factor = models.bayes_factor("near", "odd")
+    comparison = wb.compare(fits | {"odd": location(make, stats.norm.logpdf)[0]})
+    factor, average = comparison.bayes_factor("near", "odd"), comparison.average("evidence")
     assert not factor.reliable
     assert "not reliable" in factor.reading
-    for findings in (factor.findings, models.weights("evidence")[1]):
-        assert ("unreliable-evidence", "odd") in {(f.code, f.model) for f in findings}
+    decisions = wb.decide(average.predict(pd.DataFrame(index=[0])), wb.losses.squared())
+    for result in (factor, average.estimate("mu"), decisions):
+        assert ("unreliable-evidence", "odd") in {(f.code, f.model) for f in result.findings}
 
 
 def t_test(differences, effect, power=1):
@@ -148,7 +149,7 @@ def test_bad_priors_over_models(prior):
 
 
 def test_prior_sensitivity_matches_closed_forms_and_sees_the_winner_flip(fits):
-    result = prior_sensitivity(ModelCriteria(fits), {"near": "mu"}, [0.5, 20], Serial())
+    result = wb.compare(fits).prior_sensitivity({"near": "mu"}, [0.5, 20])
     for (factor, name), row in result.table.iterrows():
         mean, sd = PRIORS[name]
         truth = exact(mean, sd * (factor if name == "near" else 1))

@@ -77,12 +77,16 @@ class Integrand:
         """Tempering, which must find at least the ``floor`` that lies around the draws."""
         if not self.chains.shape[-1]:
             return floor
-        if self.draw is None:
-            result = annealed(self.density.log_density, self.gradient, self._flat, rng)
-        else:
+        result = Integral(-np.inf, 0.0)
+        if self.draw is not None:
             rough, particles = tempered(Path.from_prior(self.density, self.draw), rng)
             rough = rough.times(Integral(mass.value, mass.mcse))
             result = sharpened(rough, self.density.log_density, particles, rng)
+        if not result.reliable:
+            # A very vague prior is too far away to start from.
+            nearer = annealed(self.density.log_density, self.gradient, self._flat, rng)
+            if self.draw is None or not nearer.value < result.value - 2 * result.mcse:
+                result = nearer
         shortfall = floor.value - result.value
         # Chains that disagree can overstate the floor, though not by much.
         slack = 0.5 if any(f.code.endswith("unconverged") for f in floor.findings) else 0.02

@@ -16,11 +16,10 @@ from workbench.comparison.bayes_factors import (
     require_comparable,
 )
 from workbench.comparison.criteria import information_criteria
-from workbench.core.errors import WorkbenchError, listed
+from workbench.core.errors import WorkbenchError, listed, naming
 from workbench.core.findings import Finding, Findings, about, gathered, serious
 from workbench.study.fitted import Fit
 from workbench.study.model_evidence import evidence_of, marginal_of, shared_names
-from workbench.study.reading import naming
 
 COLUMNS = {
     "aic": ("aic",),

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable
 from typing import Literal
 
 from workbench.comparison.bayes_factors import Evidence
-from workbench.core.errors import WorkbenchError, listed
+from workbench.core.errors import WorkbenchError, listed, naming
 from workbench.core.findings import about, gathered
 from workbench.core.seeds import derived
 from workbench.study.fitted import Fit
 from workbench.study.marginal import Marginal
-from workbench.study.reading import naming
 
 type Method = Literal["auto", "bridge", "tempered", "laplace"]
 
