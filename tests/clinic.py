@@ -12,7 +12,7 @@ import workbench as wb
 
 RISKS = np.array([0.01, 0.04, 0.2, 0.35, 0.65, 0.85, 0.97, 0.99])
 CLASSES = ["well", "ill"]
-TRIAGE = wb.losses.table({"treat": {"well": 1, "ill": 0}, "wait": {"well": 0, "ill": 6}})
+TRIAGE = wb.losses.table({"treat": {"well": 1, "ill": 0}, "wait": {"well": 0, "ill": 11}})
 PRIOR = 2
 
 
@@ -68,4 +68,4 @@ def log_evidence(column, kept):
 
 
 def paid(actions, ill, abstain=np.nan):
-    return np.select([actions == "treat", actions == "wait"], [1.0 * ~ill, 6.0 * ill], abstain)
+    return np.select([actions == "treat", actions == "wait"], [1.0 * ~ill, 11.0 * ill], abstain)

@@ -49,20 +49,22 @@ def test_losses_and_paired_errors_match_the_exact_held_out_risks(ranking):
     assert table.loss.is_monotonic_increasing and table.loss_diff.iloc[0] == 0
     for name in ("cell", "band"):
         p = clinic.held_out_risk(name)
-        paid[name] = clinic.paid(np.where(p > 1 / 7, "treat", "wait"), ILL)
+        paid[name] = clinic.paid(np.where(p > 1 / 12, "treat", "wait"), ILL)
         assert ranking.pointwise[name].to_numpy() == approx(paid[name])
         assert table.se[name] == approx(stats.sem(paid[name]))
-        assert table.promised[name] == approx(np.minimum(1 - p, 6 * p).mean(), abs=0.003)
+        assert table.promised[name] == approx(np.minimum(1 - p, 11 * p).mean(), abs=0.003)
     gaps = 1.0 * ~ILL - ranking.pointwise.iloc[:, 0]
     assert table.loc["baseline", ["loss", "loss_diff", "dse"]].tolist() == approx(
         [1 - ILL.mean(), gaps.mean(), stats.sem(gaps)]
     )
-    assert "promise-not-kept" not in codes(ranking) and "chance" not in ranking.verdict
+    assert "promise-not-kept" not in codes(ranking)
+    # The gain over the baseline is many dse, but a few unseen misses would undo it.
+    assert table.loss_diff["baseline"] > 3 * table.dse["baseline"] and "chance" in ranking.verdict
     assert sum(finding.code == "few-costly-events" for finding in ranking.findings) == 1
 
 
 def test_changes_between_methods_and_the_plot(ranking):
-    waits = clinic.held_out_risk("cell") < 1 / 7
+    waits = clinic.held_out_risk("cell") < 1 / 12
     assert ranking.changes("cell", "baseline").count == waits.sum()
     with pytest.raises(wb.WorkbenchError, match="no actions for 'bic'"):
         ranking.changes("cell", "bic")
@@ -74,6 +76,7 @@ def test_always_abstaining_is_a_constant_action():
     alone = wb.compare({"cell": clinic.comparison()._models["cell"]}, criteria="loo")
     table = alone.by_loss(TRIAGE, abstain=wb.losses.column("fee", 0.2)).table
     assert table.loss["baseline"] == approx(0.2 * clinic.TRAIN.fee.mean())
+    assert alone.by_loss(wb.losses.zero_one()).verdict.endswith("on the best constant action.")
 
 
 def test_evidence_weights_leave_the_row_out():
@@ -101,8 +104,9 @@ def test_later_outcomes_never_move_earlier_weights_or_baselines(method):
     scheme, found = wb.cv.future(after=10, horizon=2), []
     for shift in (0, 4):
         models = lines(24)
-        models = {n: replace(m, y=m.y + shift * (np.arange(24) >= 18)) for n, m in models.items()}
-        comparison = wb.compare(models, criteria="loo", validation=scheme)
+        later = shift * models["sloped"].x[:, 1] * (np.arange(24) >= 18)
+        models = {name: replace(model, y=model.y - later) for name, model in models.items()}
+        comparison = wb.compare(models, criteria="loo", validation=scheme, progress=False)
         found.append(held_out_averages.held_out_weights(comparison, method)[0])
     assert found[0].loc[:19].to_numpy() == approx(found[1].loc[:19].to_numpy(), abs=1e-6)
     assert np.abs(found[0].loc[21:] - found[1].loc[21:]).to_numpy().max() > 0.01

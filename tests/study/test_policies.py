@@ -46,9 +46,9 @@ def test_cross_validated_loss_under_a_share_refers_the_rows_that_save_most():
         policy(abstain=FEE, capacity={"abstain": 0.05}).assess(),
         clinic.held_out_risk("cell"),
     )
-    saved = np.minimum(1 - p, 6 * p) - TRAIN.fee.to_numpy()
+    saved = np.minimum(1 - p, 11 * p) - TRAIN.fee.to_numpy()
     referred = found.pointwise == TRAIN.fee
-    actions = np.where(referred, "abstain", np.where(p > 1 / 7, "treat", "wait"))
+    actions = np.where(referred, "abstain", np.where(p > 1 / 12, "treat", "wait"))
     assert found.abstained == 0.05 and "leave-one-out" in repr(found)
     assert found.pointwise.to_numpy() == approx(clinic.paid(actions, ILL, TRAIN.fee))
     # Monte Carlo error may swap the last few rows, which save nearly the same.

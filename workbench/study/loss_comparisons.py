@@ -63,7 +63,7 @@ class LossComparison(Result):
         best = self._actions.iloc[:, 0]
         counts = {name: f"{len(changes(best, own)):,}" for name, own in self._actions.items()}
         table = self.table.assign(changed=[counts.get(name) for name in self.table.index])
-        errors = dict.fromkeys(["loss", "loss_diff", "dse", "promised"], "se")
+        errors = {"loss": "se", "promised": "se", "loss_diff": "dse"}
         legend = {"loss": "per row ↓", "loss_diff": "to best", "changed": "actions"}
         title = f"Loss on {counted(len(best), 'row')}, by {self._method}"
         return View(title, [self.verdict, Table(table, errors=errors, legend=legend, most=100)])
