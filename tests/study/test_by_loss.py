@@ -87,6 +87,24 @@ def test_evidence_weights_leave_the_row_out():
     assert np.log(weights.cell / weights.band).to_numpy() == approx(exact, abs=0.15)
 
 
+@pytest.mark.parametrize("method", ["laplace", "bic", "aic"])
+def test_criteria_leave_twins_their_prior_weights(method):
+    comparison = clinic.comparison()
+    models = {"cell": comparison._models["band"], "band": comparison._models["band"]}
+    twins = wb.compare(models, criteria="loo", prior={"cell": 0.8, "band": 0.2})
+    weights, _ = held_out_averages.held_out_weights(twins, method)
+    assert weights.cell.to_numpy() == approx(0.5 if method == "aic" else 0.8, abs=0.01)
+
+
+@given(st.lists(st.integers(0, 30), min_size=2, max_size=80).filter(lambda x: len(set(x)) > 1))
+def test_splits_keep_folds_together_and_score_each_row_once(labels):
+    folds = pd.factorize(np.array(labels))[0]
+    plan = Plan.by_row("", pd.RangeIndex(len(folds)), fold_of=folds)
+    parts = splits(plan, np.random.default_rng(0))
+    assert sorted(np.concatenate([scored for _, scored in parts])) == list(range(len(folds)))
+    assert all(len(known) and not set(folds[known]) & set(folds[scored]) for known, scored in parts)
+
+
 def test_evidence_weights_leave_the_future_out():
     models = lines(20).values()
 

@@ -159,6 +159,14 @@ def test_the_certified_policy_acts_on_the_rows_that_passed(abstain):
     assert len(certificate.plot().lines) == 4
 
 
+def test_a_certified_policy_survives_a_file(tmp_path):
+    held = policy(wb.losses.zero_one(), abstain=0.9).certify(TEST, error=0.1).policy
+    held.save(tmp_path / "p.nc")
+    loaded = wb.load(tmp_path / "p.nc", models={"cell": clinic.candidate("cell")}, data=TRAIN)
+    assert loaded.assess(TEST[:200]).abstained == held.assess(TEST[:200]).abstained > 0
+    assert repr(loaded.assess()) == repr(held.assess())
+
+
 def test_certificates_say_what_they_leave_open():
     capped = policy(abstain=0.3, capacity={"abstain": 0.1})
     misses = capped.certify(error=0.05, tolerance=1)

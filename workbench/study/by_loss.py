@@ -152,7 +152,7 @@ def _apart(best: _Entry, other: _Entry, clusters: Ints | None) -> bool:
         return bool(np.isfinite(best.paid).all())
     gaps = other.paid - best.paid
     span = None if best.worst is None else (other.paid.min() - best.worst, gaps.max())
-    return np.count_nonzero(gaps) >= _FEWEST_GAPS and interval(gaps, clusters, span)[0] > 0
+    return bool(np.count_nonzero(gaps) >= _FEWEST_GAPS and interval(gaps, clusters, span)[0] > 0)
 
 
 def _findings(entries: dict[str, _Entry], ranked: list[str]) -> Findings:

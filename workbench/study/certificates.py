@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 
     from workbench.study.policies import Policy
 
-_OWN_CODES = ("certified-by-cross-validation", "capacity-dropped")
-
 
 @record
 class Certificate(Result):
@@ -71,7 +69,6 @@ def certificate(
 ) -> Certificate:
     bound, level = _share(error, "error"), _share(confidence, "confidence")
     tolerance = None if tolerance is None else finite(tolerance, "tolerance")
-    earlier = (f for f in predictive.findings if f.code not in (*_OWN_CODES, "close-call"))
     doubts = gathered(_independence(predictive), _caps(policy))
     widest = None if policy._rules.abstain is None else EVERY_ROW
     rules = replace(policy._rules, capacity=None, threshold=widest)
@@ -97,7 +94,7 @@ def certificate(
                 f"{line.threshold:.4g}, the cost at which this coverage is best."
             )
     return Certificate(
-        findings=gathered(earlier, doubts),
+        findings=_renewed(predictive.findings, doubts),
         certified=line is not None,
         coverage=0.0 if line is None else float(line.coverage),
         error_rate=np.nan if line is None else float(line.error_rate),
@@ -106,6 +103,11 @@ def certificate(
         _verdict=verdict,
         _policy=held,
     )
+
+
+def _renewed(earlier: Findings, doubts: Findings) -> Findings:
+    """A new certificate replaces any earlier one, and the doubt about its rows."""
+    return gathered((f for f in earlier if f.code != "certified-by-cross-validation"), doubts)
 
 
 def _share(value: Any, name: str) -> float:
@@ -165,5 +167,5 @@ def _held(policy: "Policy", threshold: float, doubts: Findings) -> "Policy":
     if remembered is not None:
         why = "The saved assessment is of the policy before it was certified. Give test rows."
         remembered = replace(remembered, assessment=why, candidates=policy._candidates - shift)
-    findings = gathered(policy.ensemble.findings, doubts)
+    findings = _renewed(policy.findings, doubts)
     return replace(policy, findings=findings, _rules=rules, _remembered=remembered)
