@@ -23,7 +23,8 @@ def codes(result):
 
 
 def test_loss_error_and_promise_are_means_over_rows_matched_by_label():
-    result = wb.decide(binary(P), wb.losses.zero_one(), abstain=0.3).assess(pd.Series(Y)[::-1])
+    predictive = binary(P, index=range(len(P)))
+    result = wb.decide(predictive, wb.losses.zero_one(), abstain=0.3).assess(pd.Series(Y)[::-1])
     paid = np.where(np.minimum(P, 1 - P) > 0.3, 0.3, (P > 0.5) != Y)
     assert (result.loss, result.se) == approx((paid.mean(), stats.sem(paid)))
     assert result.promised == approx(np.minimum(np.minimum(P, 1 - P), 0.3).mean())

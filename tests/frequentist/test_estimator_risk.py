@@ -179,3 +179,16 @@ def test_consistency_curves_have_their_known_rates():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(wb.WorkbenchError, match=cause):
         call()
+
+
+def test_a_loss_too_rare_to_be_seen_is_not_passed_off_as_exactly_zero():
+    result = wb.frequentist.estimator_risk(
+        {"mean": np.mean, "oracle": lambda _: 0},
+        lambda theta, n, rng: rng.normal(theta, 1, n),
+        [0],
+        n=25,
+        loss=lambda estimate, truth: abs(estimate - truth) > 1,
+        replications=100,
+        seed=1,
+    )
+    assert [f.model for f in result.findings if f.code == "no-loss-seen"] == ["mean"]

@@ -178,3 +178,13 @@ def test_power_under_a_truth_with_two_heavy_tails():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(wb.WorkbenchError, match=cause):
         call()
+
+
+def test_a_tail_too_long_to_sum_is_flagged_or_refused_and_never_hangs():
+    test = neyman_pearson(stats.zipf(1.1), stats.zipf(2), alpha=0.05)
+    assert [finding.code for finding in test.findings] == ["test-imprecise"]
+    # The ratio is largest at x = 1, which alone holds more than α.
+    exact = 0.05 * stats.zipf(2).pmf(1) / stats.zipf(1.1).pmf(1)
+    assert test.power == approx(exact, abs=test.error)
+    with pytest.raises(wb.WorkbenchError, match="null has no closed-form cdf"):
+        neyman_pearson(stats.zipf(1.01), stats.zipf(2))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,10 @@ MOST_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """``values`` lists the support of a discrete distribution that is no run of integers."""
+    """``values`` lists the support of a discrete distribution that is no run of integers.
+
+    ``summed`` says that SciPy has no formula for its cdf, and adds up the masses.
+    """
 
     discrete: bool
     log_density: Callable[[Floats], Floats]
@@ -28,6 +31,7 @@ class Distribution:
     sample: Callable[[tuple[int, int], Rng], Floats]
     ends: tuple[float, float]
     values: Floats | None = None
+    summed: bool = False
 
     @cached_property
     def median(self) -> float:
@@ -35,7 +39,7 @@ class Distribution:
 
     @cached_property
     def edges(self) -> Floats:
-        """Points that span all but a negligible mass; refinement fills in between them."""
+        """Points that span all but a negligible mass of a continuous distribution."""
         tails = special.ndtr(-np.linspace(0, 7.9, 80))
         points = np.concatenate([self.ppf(tails), self.isf(tails), self.ends])
         return np.unique(points[np.isfinite(points)])
@@ -79,23 +83,43 @@ def distribution(name: str, given: Any) -> Distribution:
         raise WorkbenchError(f"{name} lacks parameters. Give them, as in stats.t(5).") from error
     if ends.shape != (2,) or np.isnan(ends).any():
         raise WorkbenchError(f"{name} has invalid parameters, or arrays of them. Give one of each.")
-    return (_classic if hasattr(given, "ppf") else _modern)(given, (ends[0], ends[1]))
+    span = ends[0], ends[1]
+    return _classic(name, given, span) if hasattr(given, "ppf") else _modern(given, span)
 
 
-def _classic(given: Any, ends: tuple[float, float]) -> Distribution:
+def _classic(name: str, given: Any, ends: tuple[float, float]) -> Distribution:
+    from scipy.stats import rv_discrete
+
     family = getattr(given, "dist", given)
     discrete, listed = hasattr(family, "logpmf"), getattr(family, "xk", None)
+    summed = getattr(type(family), "_cdf", None) is rv_discrete._cdf
+    endless = summed and np.isfinite(ends[0]) and np.isinf(ends[1])
     return Distribution(
         discrete,
         given.logpmf if discrete else given.logpdf,
         given.cdf,
         given.sf,
-        given.ppf,
+        partial(_summed_ppf, name, given, ends[0]) if endless else given.ppf,
         given.isf,
         lambda shape, rng: given.rvs(size=shape, random_state=rng),
         ends,
         None if listed is None else listed + (ends[0] - listed[0]),
+        summed,
     )
+
+
+def _summed_ppf(name: str, given: Any, first: float, levels: Any) -> Floats:
+    """Quantiles, cut off at ``MOST_VALUES``. SciPy would add up masses until memory ran out."""
+    for count in (2**10, MOST_VALUES):
+        cdf = np.cumsum(given.pmf(first + np.arange(count)))
+        if cdf[-1] >= np.max(levels):
+            break
+    if cdf[-1] < 0.5:
+        raise WorkbenchError(
+            f"{name} has no closed-form cdf, and over half of its mass lies beyond its first "
+            f"{MOST_VALUES:,} values. Use a lighter tail, or a continuous distribution."
+        )
+    return np.asarray(first + np.searchsorted(cdf, levels))
 
 
 def _modern(given: Any, ends: tuple[float, float]) -> Distribution:

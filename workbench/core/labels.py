@@ -12,21 +12,40 @@ from workbench.core.errors import WorkbenchError, counted, listed
 
 def numbers(values: Any, what: str) -> Floats:
     """A private copy as floats, with NaN for anything missing."""
+    types = values.dtypes if isinstance(values, pd.DataFrame) else [getattr(values, "dtype", None)]
+    # NumPy would turn these into floats by dropping an imaginary part, or a unit of time.
+    if odd := [dtype for dtype in types if getattr(dtype, "kind", "f") in "cmM"]:
+        raise WorkbenchError(f"{what} must be real numbers, not {odd[0]}. Convert them first.")
     try:
         if isinstance(values, pd.Series | pd.DataFrame):
             return np.asarray(values.to_numpy(float, copy=True, na_value=np.nan))
+        if isinstance(values, np.ma.MaskedArray):
+            return np.where(np.ma.getmaskarray(values), np.nan, values.astype(float))
         return np.array(values, float)
     except (TypeError, ValueError) as error:
         raise WorkbenchError(f"{what} must be numbers, in a regular array: {error}.") from error
 
 
+def shape_of(values: Any, what: str) -> tuple[int, ...]:
+    """The shape of an array or of nested lists, which must not be ragged."""
+    try:
+        return tuple(np.shape(values))
+    except ValueError:
+        raise WorkbenchError(
+            f"{what} is ragged: its entries differ in length. Give them all one shape."
+        ) from None
+
+
 def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
     """One value for each row, none missing. A series is matched by label, the rest by position."""
+    shape = shape_of(values, what)
+    if shape[1:] == (1,):
+        values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)
     if isinstance(values, pd.Series):
         series = in_row_order(values, index, what)
-    elif np.ndim(values) != 1 or len(values) != len(index):
+    elif shape not in ((len(index),), (len(index), 1)):
         raise WorkbenchError(
-            f"{what} has the shape {np.shape(values)}, but there {_are(len(index))}. "
+            f"{what} has the shape {shape}, but there {_are(len(index))}. "
             "Give one value for each row."
         )
     else:
@@ -35,6 +54,11 @@ def by_row(values: Any, index: pd.Index, what: str) -> pd.Series:
         raise WorkbenchError(
             f"{what} is missing for the rows {listed(index[missing])}. "
             "Fill these in, or leave the rows out."
+        )
+    if series.dtype == object and not (single := series.map(pd.api.types.is_hashable)).all():
+        raise WorkbenchError(
+            f"{what} holds a collection in the rows {listed(index[~single])}. "
+            "Give one number or label for each row."
         )
     return series
 
@@ -84,6 +108,11 @@ def class_shares(shares: Any, classes: Sequence[Hashable], what: str) -> Floats:
     if not ((values >= 0).all() and abs(values.sum() - 1) < 1e-6):
         raise WorkbenchError(f"{what} must be shares that sum to 1, not {listed(values, 10)}.")
     return values
+
+
+def plain_label(label: Any) -> Any:
+    """A NumPy scalar as the Python value that it equals."""
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def _are(rows: int) -> str:

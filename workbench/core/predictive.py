@@ -12,8 +12,8 @@ from workbench.core import given, marginal, predictive_view
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.blocks import Block, Component
 from workbench.core.errors import WorkbenchError, listed
-from workbench.core.findings import Findings
-from workbench.core.labels import by_row, class_codes, class_shares, numbers
+from workbench.core.findings import Finding, Findings
+from workbench.core.labels import by_row, class_codes, class_shares, numbers, shape_of
 from workbench.core.law import ClassLaw
 from workbench.core.threads import in_threads, spans
 
@@ -49,6 +49,8 @@ class Predictive:
     _shares: Floats | None = None
     # The classes' shares of the training rows, where known.
     _prevalence: Floats | None = None
+    # Whether the rows came with no labels, and were numbered from 0.
+    _numbered: bool = False
 
     @classmethod
     def from_probabilities(
@@ -64,7 +66,8 @@ class Predictive:
         0  0.25  0.75
         """
         component, rows, labels = given.class_component(p, classes, index, inputs)
-        return cls((component,), rows, labels, inputs=given.row_inputs(inputs, rows))
+        frame, numbered = given.row_inputs(inputs, rows), given.unlabelled(p, index, inputs)
+        return cls((component,), rows, labels, inputs=frame, _numbered=numbered)
 
     @classmethod
     def from_draws(
@@ -75,9 +78,13 @@ class Predictive:
         *,
         inputs: pd.DataFrame | None = None,
     ) -> "Predictive":
-        """From simulated outcomes, draws × rows, with weights for each draw or draw and row."""
+        """From simulated outcomes, draws × rows, with weights for each draw or draw and row.
+
+        An ArviZ variable is read by the names of its dimensions.
+        """
         component, rows = given.draws_component(draws, weights, index, inputs)
-        return cls((component,), rows, inputs=given.row_inputs(inputs, rows))
+        frame, numbered = given.row_inputs(inputs, rows), given.unlabelled(draws, index, inputs)
+        return cls((component,), rows, inputs=frame, _numbered=numbered)
 
     @property
     def probabilities(self) -> pd.DataFrame:
@@ -106,7 +113,7 @@ class Predictive:
     def cdf(self, y: Any) -> pd.Series:
         """P(Y ≤ y) for each row. ``y`` is one number, or one for each row."""
         source = self._as_numbers("cdf")
-        at = source._outcomes(np.full(len(self), y) if np.ndim(y) == 0 else y, finite=False)
+        at = source._outcomes(y if shape_of(y, "y") else np.full(len(self), y), finite=False)
         values = source._by_row(lambda b: b.average(lambda law: law.cdf(at[b.rows])))
         return self._series(values.clip(0, 1), "cdf")
 
@@ -164,10 +171,11 @@ class Predictive:
 
     def select(self, rows: Any) -> "Predictive":
         """The predictive of some rows, given by their labels or by a boolean mask."""
-        wanted = rows if pd.api.types.is_list_like(rows) else [rows]
+        one = not pd.api.types.is_list_like(rows) or (type(rows) is tuple and self._has_row(rows))
+        wanted = [rows] if one else rows
         if pd.api.types.is_bool_dtype(pd.Series(wanted)):
             return self._take(np.flatnonzero(by_row(wanted, self.index, "The mask")))
-        if unknown := [label for label in wanted if label not in self.index]:
+        if unknown := [label for label in wanted if not self._has_row(label)]:
             raise WorkbenchError(f"The predictive has no row labelled {listed(unknown)}.")
         return self._take(self.index.get_indexer_for(wanted))
 
@@ -187,6 +195,21 @@ class Predictive:
     @cached_property
     def _probabilities(self) -> Floats:
         return self._by_row(Block.probabilities)
+
+    def _has_row(self, label: Any) -> bool:
+        return pd.api.types.is_hashable(label) and label in self.index
+
+    def _matching_doubts(self, values: Any) -> Findings:
+        """Where a series is reordered to fit row numbers that the user never chose."""
+        labelled = isinstance(values, pd.Series | pd.DataFrame)
+        if not (self._numbered and labelled) or values.index.equals(self.index):
+            return ()
+        message = (
+            "The predictions came with no row labels, so they were numbered from 0, and a series "
+            f"labelled {listed(values.index)} was reordered to match. If it was already in their "
+            "order, this result is wrong: give the Predictive index=, or pass a plain array."
+        )
+        return (Finding("matched-to-row-numbers", "warning", message),)
 
     def _series(self, values: Floats, name: str) -> pd.Series:
         return pd.Series(values, self.index, name=name)

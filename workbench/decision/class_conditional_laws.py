@@ -102,11 +102,9 @@ class ClassDensity:
         return np.union1d(x, np.arange(low, high + 1))
 
     def _refuse_long_sums(self, cuts: Floats) -> None:
-        from scipy.stats import rv_discrete
-
-        family, (low, high) = type(getattr(self.source, "dist", None)), self.law.ends
+        low, high = self.law.ends
         far = cuts[(cuts > low + _MOST_SUMMED) & (cuts < high)]
-        if len(far) and getattr(family, "_cdf", None) is rv_discrete._cdf:
+        if len(far) and self.law.summed:
             raise WorkbenchError(
                 f"{_subject(self.label)} has no closed-form cdf, and a boundary at {far[0]:.3g} is "
                 "too far out to sum up to. Use a bounded or a continuous distribution."

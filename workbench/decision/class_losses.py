@@ -8,8 +8,9 @@ import pandas as pd
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listed
+from workbench.core.labels import plain_label
 from workbench.decision.costs import Column, Cost, checked, negated, positive, read, shown
-from workbench.decision.loss import Bound, Classes, Loss, plain_label
+from workbench.decision.loss import Bound, Classes, Loss
 from workbench.display.result import View, record
 from workbench.display.tables import Table
 

@@ -9,7 +9,7 @@ import pandas as pd
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, gathered
-from workbench.core.labels import by_row
+from workbench.core.labels import by_row, shape_of
 from workbench.core.predictive import Predictive
 from workbench.decision.attitudes import Risk
 from workbench.decision.capacity import allocate, limits
@@ -75,7 +75,9 @@ def decide(
     return Decisions(
         table=choice.table(),
         predictive=predictive,
-        findings=gathered(predictive.findings, findings, _doubts(choice)),
+        findings=gathered(
+            predictive.findings, predictive._matching_doubts(abstain), findings, _doubts(choice)
+        ),
         _choice=choice,
     )
 
@@ -92,10 +94,13 @@ def _abstention_cost(problem: Problem, abstain: Any, needed: bool) -> Floats | N
             'The loss has an action named "abstain", and abstain= adds another. Rename it, or '
             "leave abstain= out."
         )
-    if isinstance(abstain, pd.Series | list | tuple) or np.ndim(abstain):
-        what, index = "The cost of abstaining", problem.predictive.index
-        return read(Column("abstain"), by_row(abstain, index, what).to_frame("abstain"))
-    return read(checked(abstain, "The cost of abstaining"), problem.predictive.inputs)
+    what = "The cost of abstaining"
+    if not shape_of(abstain, what):
+        return read(checked(abstain, what), problem.predictive.inputs)
+    costs = by_row(abstain, problem.predictive.index, what)
+    if pd.api.types.is_bool_dtype(costs):
+        raise WorkbenchError("abstain is the cost of abstaining, not a mask of rows. Give numbers.")
+    return read(Column("abstain"), costs.to_frame("abstain"))
 
 
 def _check_rules(predictive: Predictive, min_p_best: Any, outside: bool) -> None:

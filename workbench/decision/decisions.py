@@ -50,14 +50,14 @@ class Decisions(Result):
 
         Held-out and training rows bring their own outcomes, so ``y`` can be left out for them.
         """
-        return assessed(self._choice, self._choice.outcomes(y), self._doubts)
+        doubts = self._doubts + self.predictive._matching_doubts(y)
+        return assessed(self._choice, self._choice.outcomes(y), doubts)
 
     def risk_coverage(self, y: Any = None) -> RiskCoverage:
         """The loss of acting on ever more rows, surest first: promised, and realised given y."""
         known = y is not None or self.predictive.observed is not None
-        return risk_coverage(
-            self._choice, self._choice.outcomes(y) if known else None, self._doubts
-        )
+        doubts = gathered(self._doubts, self.predictive._matching_doubts(y))
+        return risk_coverage(self._choice, self._choice.outcomes(y) if known else None, doubts)
 
     def thresholds(self) -> Ranges:
         """The band of the second class's probability in which each action is taken."""

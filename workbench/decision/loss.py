@@ -83,8 +83,3 @@ def cost_matrix(loss: Any, classes: Sequence[Hashable]) -> tuple[tuple[Hashable,
             "custom(fn, actions=...)."
         )
     return bound.actions, bound.matrix(np.arange(len(classes))[None])[:, 0]
-
-
-def plain_label(label: Any) -> Any:
-    """A NumPy scalar as the Python value that it equals."""
-    return label.item() if isinstance(label, np.generic) else label

@@ -13,12 +13,13 @@ import pandas as pd
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
+from workbench.core.labels import plain_label
 from workbench.decision import attitudes, number_losses
 from workbench.decision.attitudes import NEUTRAL, Risk, Utility
 from workbench.decision.class_losses import CostTable, ZeroOne, table, zero_one
 from workbench.decision.costs import Column, Cost, column
 from workbench.decision.custom import Custom
-from workbench.decision.loss import Classes, Loss, plain_label
+from workbench.decision.loss import Classes, Loss
 from workbench.decision.number_losses import Convex
 
 type State = dict[str, Any]

@@ -13,6 +13,7 @@ from scipy.optimize import isotonic_regression
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings
+from workbench.core.labels import numbers
 from workbench.core.seeds import stream
 from workbench.display.plots import GREY, canvas, literal
 from workbench.display.result import View, record
@@ -250,7 +251,7 @@ def _binned(data: Binary, bins: Any) -> pd.DataFrame:
     if isinstance(bins, Integral) and 1 <= int(bins) <= _MOST_BINS:
         edges = np.quantile(data.p, np.linspace(0, 1, int(bins) + 1))
     else:
-        edges = pd.to_numeric(np.atleast_1d(bins).ravel(), errors="coerce")
+        edges = numbers(bins, "bins").ravel()
         ordered = 2 <= len(edges) <= _MOST_BINS + 1 and (np.diff(edges) > 0).all()
         if not (ordered and edges[0] <= data.p.min() and data.p.max() <= edges[-1]):
             raise WorkbenchError(

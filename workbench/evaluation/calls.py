@@ -51,6 +51,8 @@ def read_calls(
     level: float,
 ) -> Calls | None:
     """The calls that ``p`` makes, or None where it is a score to cut at a threshold."""
+    if predicts is not None and not isinstance(predicts, Mapping):
+        raise WorkbenchError('predicts maps each action to its class: {"treat": "Yes", …}.')
     if isinstance(p, Decided):
         if threshold is not None:
             raise WorkbenchError("These decisions are already made. Leave out threshold=.")
@@ -79,7 +81,7 @@ def most_probable(classes: Classes) -> Calls:
 
 def _of_decisions(rows: Rows, decided: Decided, predicts: Mapping[Any, Hashable] | None) -> Calls:
     labels = decided.predictive.classes
-    if labels is None:
+    if labels is None or "runner_up" not in decided.table:
         raise WorkbenchError("These decisions are about a number, not a class. Use their assess().")
     rows = replace(rows, findings=gathered(rows.findings, decided.findings))
     actions = decided.table.action.astype(object).mask(decided.table.abstained, ABSTAIN)

@@ -107,7 +107,7 @@ def positive_code(labels: Sequence[Hashable], positive: Hashable) -> int:
             f"The classes are {listed(labels)}. Name the one that is scored with positive=."
         )
     positive = 1 if positive is None else positive
-    if positive not in labels:
+    if not isinstance(positive, Hashable) or positive not in labels:
         raise WorkbenchError(
             f"positive={positive!r} is an unknown label; the classes are {listed(labels)}."
         )

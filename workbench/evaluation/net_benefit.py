@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from workbench.core.arguments import one_or_many, share
 from workbench.core.errors import WorkbenchError
 from workbench.display.plots import GREY, canvas, literal
 from workbench.display.result import View, record
 from workbench.evaluation.estimates import Estimate, mean
 from workbench.evaluation.labels import Binary, read_binary, require_probabilities
-from workbench.evaluation.rows import share
 from workbench.evaluation.scored import Scored, shown, summarised
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def net_benefit_of(data: Binary, thresholds: Any = None) -> NetBenefit:
     if thresholds is None:
         per_unit = next((n for n in (50, 100, 500, 1000, 5000) if n * prevalence >= 2), 10_000)
         thresholds = np.arange(1, 50) / per_unit
-    cuts = np.unique([share(t, "A threshold") for t in np.atleast_1d(thresholds).tolist()])
+    cuts = np.unique([share("A threshold", t) for t in one_or_many(thresholds)])
     if not len(cuts):
         raise WorkbenchError("thresholds is empty. Give some, or leave it out.")
     everyone = prevalence - (1 - prevalence) * cuts / (1 - cuts)

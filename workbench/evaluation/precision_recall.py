@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from workbench.core.arguments import one_or_many
 from workbench.core.errors import WorkbenchError
 from workbench.display.plots import GREY, canvas
 from workbench.display.result import View, record
@@ -44,7 +45,7 @@ class PrecisionRecall(Scored):
 
     def precision_at(self, k: int) -> float:
         """The share of positives among the top k rows. Ties at the cut count by their share."""
-        return ranking.precision_at(self._order, top_counts(k, len(self._rows))[0]).value
+        return ranking.precision_at(self._order, top_counts([k], len(self._rows))[0]).value
 
     def _view(self) -> View:
         return View(f"Precision–recall: {self._caption}", [shown(self.table)])
@@ -115,7 +116,7 @@ def precision_recall_of(
 
 
 def top_counts(k: Any, rows: int) -> list[int]:
-    counts = np.atleast_1d(k).tolist()
+    counts = one_or_many(k)
     if not all(isinstance(count, Integral) and 1 <= int(count) <= rows for count in counts):
         raise WorkbenchError(f"k must be whole numbers from 1 to {rows:,}, not {k!r}.")
     return [int(count) for count in counts]

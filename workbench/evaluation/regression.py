@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from workbench.core.arguments import one_or_many, share
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings
@@ -18,7 +19,7 @@ from workbench.evaluation import regression_plots
 from workbench.evaluation.calibration import impossible
 from workbench.evaluation.estimates import POSITIVE, REAL, Estimate, interval, mean, proportion
 from workbench.evaluation.forecasts import ends, forecasts
-from workbench.evaluation.rows import Rows, above_zero, column, finite, read_rows, share
+from workbench.evaluation.rows import Rows, above_zero, column, finite, read_rows
 from workbench.evaluation.scored import Scored, shown, summarised
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ def regression(
 
 
 def _levels(values: Any, name: str) -> list[float]:
-    return sorted({share(value, f"Each of {name}") for value in np.atleast_1d(values).tolist()})
+    return sorted({share(f"One of {name}", value) for value in one_or_many(values)})
 
 
 def _losses(y: Floats, found: pd.DataFrame, delta: float, levels: list[float]) -> pd.DataFrame:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.core.arguments import share
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings, gathered
-from workbench.core.labels import by_row, numbers
+from workbench.core.labels import by_row, numbers, shape_of
 from workbench.core.predictive import Predictive
 
 
@@ -35,16 +36,18 @@ class Rows:
 
 def read_rows(y: Any, prediction: Any, clusters: Any, level: float) -> Rows:
     """Match outcomes and clusters to a prediction's rows: by label where both have labels."""
-    share(level, "level")
+    share("level", level)
     findings: Findings = ()
     if isinstance(prediction, Predictive):
         y = prediction.observed if y is None else y
         clusters = prediction.clusters if clusters is None else clusters
-        findings = gathered(prediction.findings, _in_sample(prediction))
+        findings = gathered(
+            prediction.findings, _in_sample(prediction), prediction._matching_doubts(y)
+        )
+    elif not shape_of(prediction, "The prediction"):
+        raise WorkbenchError(f"Give a prediction for each row, not a {type(prediction).__name__}.")
     if y is None:
         raise WorkbenchError("The true outcomes of these rows aren't known. Pass them as y.")
-    if not hasattr(prediction, "__len__"):
-        raise WorkbenchError(f"Give a prediction for each row, not a {type(prediction).__name__}.")
     if len(prediction) == 0:
         raise WorkbenchError("There are no rows to score.")
     labelled = [x for x in (prediction, y) if isinstance(x, Predictive | pd.Series | pd.DataFrame)]
@@ -57,9 +60,7 @@ def read_rows(y: Any, prediction: Any, clusters: Any, level: float) -> Rows:
 
 def column(values: Any, index: pd.Index, name: str) -> pd.Series:
     """One value for each row of ``index``, none of them missing."""
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        values = values.iloc[:, 0]
-    if np.ndim(values) == 1 and len(values) != len(index):
+    if shape_of(values, name) and len(values) != len(index):
         raise _lengths_differ(name, len(values), len(index))
     return by_row(values, index, name)
 
@@ -73,13 +74,6 @@ def finite(values: Any, index: pd.Index, name: str) -> Floats:
             f"{name} is NaN or infinite in rows {listed(index[bad])}. Drop or repair those rows."
         )
     return array
-
-
-def share(value: Any, name: str) -> float:
-    """A number strictly between 0 and 1."""
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise WorkbenchError(f"{name} must be a number between 0 and 1, not {value!r}.")
-    return float(value)
 
 
 def above_zero(value: Any, name: str) -> float:

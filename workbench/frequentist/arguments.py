@@ -11,16 +11,9 @@ import numpy as np
 from workbench.core.errors import WorkbenchError
 
 
-def share(name: str, value: Any) -> float:
-    """A number strictly between 0 and 1."""
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise WorkbenchError(f"{name} is {value!r}. Give a number between 0 and 1, such as 0.05.")
-    return float(value)
-
-
 def whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """A whole number in a range. 1e6 counts as one."""
-    is_number: bool = isinstance(value, Real)
+    is_number: bool = isinstance(value, Real) and not isinstance(value, bool)
     if not is_number or not least <= value < math.inf or value % 1:
         raise WorkbenchError(f"{name} is {value!r}. Give a whole number of at least {least:,}.")
     if value > most:

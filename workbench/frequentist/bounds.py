@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from workbench.core.arguments import share
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, counted
 from workbench.core.findings import Finding, Findings, gathered
@@ -15,7 +16,7 @@ from workbench.core.seeds import stream
 from workbench.display.numbers import number, with_error
 from workbench.display.plots import GREY, canvas, colour
 from workbench.display.result import Result, View, record
-from workbench.frequentist.arguments import seed_of, share, whole
+from workbench.frequentist.arguments import seed_of, whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -114,6 +115,8 @@ class Bound(Result):
         ``gap(n, rng)`` simulates ``n`` rows, and returns the largest difference between
         empirical and true risk in the class.
         """
+        if not callable(gap):
+            raise WorkbenchError(f"gap is {gap!r}. Give a function gap(n, rng).")
         total, rng = whole("replications", replications, 100), stream(seed_of(seed), "bound")
         gaps = np.array([np.max(np.abs(gap(self.n, rng))) for _ in range(total)], float)
         if not np.isfinite(gaps).all():

@@ -51,6 +51,11 @@ class Trials:
             }
 
     @property
+    def unseen(self) -> bool:
+        """Whether the estimates vary but never incur a loss, which may then only be rare."""
+        return not self.losses.any() and bool(np.ptp(self.errors, axis=0).any())
+
+    @property
     def fragile(self) -> bool:
         """Whether five replications hold nearly all the variance, or much and the tail has none."""
         scale = np.abs(self.losses).max()
@@ -151,6 +156,13 @@ def doubts(runs: Mapping[Hashable, Mapping[str, Trials]], where: str) -> Finding
                 f"may be infinite. Raise replications, or use a bounded loss."
             )
             findings.append(Finding("heavy-tailed-loss", "warning", message, name))
+        if unseen := [k for k, run in runs.items() if run[name].unseen]:
+            chance = 3 / len(runs[unseen[0]][name].losses)
+            message = (
+                f"No replication had any loss {where} {listed(unseen)}, so the risk and its mcse "
+                f"show as 0, though a loss may have a chance of {chance:.2g}. Raise replications."
+            )
+            findings.append(Finding("no-loss-seen", "note", message, name))
     return tuple(findings)
 
 

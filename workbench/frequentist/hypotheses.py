@@ -9,6 +9,7 @@ import pandas as pd
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listed
+from workbench.core.labels import shape_of
 from workbench.core.seeds import derived
 from workbench.frequentist.arguments import named, running
 
@@ -96,13 +97,13 @@ def checked_loss(loss: Any) -> Loss:
 
 
 def checked_rows(inputs: Any, y: Any, loss: Loss) -> Rows:
+    shape, outcomes = shape_of(inputs, "`inputs`"), shape_of(y, "y")
+    if len(outcomes) != 1 or shape[:1] != outcomes:
+        raise WorkbenchError(
+            f"The inputs have shape {shape} and y has {outcomes}. Give one outcome for each row."
+        )
     if not hasattr(inputs, "shape"):
         inputs = np.asarray(inputs)
-    if np.ndim(y) != 1 or inputs.shape[:1] != (len(y),):
-        raise WorkbenchError(
-            f"The inputs have shape {inputs.shape} and y has {np.shape(y)}. Give one outcome "
-            f"for each row."
-        )
     if isinstance(y, pd.Series) and hasattr(inputs, "iloc") and not y.index.equals(inputs.index):
         if not (y.index.is_unique and set(y.index) == set(inputs.index)):
             raise WorkbenchError("The inputs and y have different indexes. Give the same rows.")

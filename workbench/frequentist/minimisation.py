@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from workbench.core.arguments import share
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.findings import Finding, Findings, gathered
@@ -15,7 +16,7 @@ from workbench.display.numbers import number
 from workbench.display.plots import canvas, colour, literal
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
-from workbench.frequentist.arguments import seed_of, share, whole
+from workbench.frequentist.arguments import seed_of, whole
 from workbench.frequentist.hypotheses import (
     Loss,
     Rows,

@@ -12,6 +12,7 @@ from workbench.core.arrays import Floats
 from workbench.core.distributions import Distribution, distribution, same_kind
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench.core.findings import Finding, Findings, gathered
+from workbench.core.labels import numbers
 from workbench.core.seeds import stream
 from workbench.core.threads import spans
 from workbench.display.numbers import number
@@ -157,7 +158,7 @@ class NeymanPearson(Result):
         return ax
 
     def _observations(self, x: Any) -> Floats:
-        values = np.asarray(pd.to_numeric(np.ravel(x), errors="coerce"), float)
+        values = numbers(x, "The observations").ravel()
         ratio = self._null.ratio
         if len(values) != self.n or not np.isfinite(values).all():
             raise WorkbenchError(

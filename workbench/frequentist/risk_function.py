@@ -9,6 +9,7 @@ import pandas as pd
 
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.findings import Finding, Findings, gathered
+from workbench.core.labels import shape_of
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.frequentist.arguments import whole
@@ -112,13 +113,18 @@ def _grid(parameters: Any) -> dict[Hashable, Any]:
     if isinstance(parameters, Mapping):
         grid = dict(parameters)
     elif np.iterable(parameters):
-        values = [(np.asarray(theta), theta) for theta in parameters]
-        grid = {a.item() if a.ndim == 0 else str(a.tolist()): theta for a, theta in values}
+        grid = {_key(theta): theta for theta in parameters}
     else:
         grid = {parameters: parameters}
     if not grid:
         raise WorkbenchError("parameters is empty. Give the values at which to find the risk.")
     return grid
+
+
+def _key(theta: Any) -> Any:
+    shape_of(theta, "A parameter")
+    plain = np.asarray(theta).tolist()
+    return plain if isinstance(plain, Hashable) else str(plain)
 
 
 def _maximum(

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from workbench.core.arguments import share
 from workbench.core.distributions import distribution, same_kind
 from workbench.core.errors import WorkbenchError
-from workbench.frequentist.arguments import share, whole
+from workbench.frequentist.arguments import whole
 from workbench.frequentist.critical import Statistic
 from workbench.frequentist.log_ratio import LogRatio
 from workbench.frequentist.most_powerful import NeymanPearson, imprecise
