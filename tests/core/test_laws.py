@@ -162,3 +162,9 @@ def test_steps_and_spikes_are_tabulated_from_the_cdf(law):
 
 def test_steps_with_no_cdf_are_simulated_and_say_so():
     assert table_of(by_functions(stats.uniform, "continuous", False)).simulated
+
+
+def test_a_censored_log_outcome_has_no_jacobian_at_its_limit():
+    law = Exponentiated(censored(Normal(0, 1), -np.inf, np.log(3)))
+    truth = stats.lognorm(1)
+    assert law.log_density(np.array([2.0, 3.0]))[0] == approx([truth.logpdf(2), truth.logsf(3)])

@@ -256,3 +256,13 @@ def test_a_faulty_loss_function_is_named(function, message):
     for options in ({"actions": [0, 1]}, {"bounds": (0, 1)}):
         with pytest.raises(wb.WorkbenchError, match=message):
             wb.decide(STANDARD, wb.losses.custom(function, **options))
+
+
+@pytest.mark.parametrize(
+    ("family", "usual", "far"), [(lambda mu: Normal(mu, 0.05), 0, 60), (Poisson, 3, 1e6)]
+)
+def test_a_far_narrow_mode_is_tabulated_where_it_lies(family, usual, far):
+    law = family(np.array([[usual]] * 19 + [[far]], float))
+    loss = wb.losses.custom(lambda _, y: y, ["only"])
+    mean = wb.decide(from_law(law), loss).table.expected_loss[0]
+    assert mean == approx(0.95 * usual + 0.05 * far, rel=1e-4)

@@ -84,7 +84,12 @@ class Exponentiated(NumberLaw):
 
     def log_density(self, y: Floats) -> Floats:
         log = np.log(np.where(y > 0, y, 1))
-        return np.where(y > 0, self.law.log_density(log) - log, -np.inf)
+        # A point mass, as at a censoring limit, has no Jacobian.
+        stretch = log
+        for weight, leaf in self.law.leaves():
+            if isinstance(leaf, PointMass):
+                stretch = np.where((weight > 0) & (log == leaf.value), 0, stretch)
+        return np.where(y > 0, self.law.log_density(log) - stretch, -np.inf)
 
     def cdf(self, y: Floats) -> Floats:
         return np.where(y > 0, self.law.cdf(np.log(np.where(y > 0, y, 1))), 0)

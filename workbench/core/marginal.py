@@ -9,8 +9,8 @@ from scipy import special
 from workbench.core.arrays import Floats
 from workbench.core.blocks import Block, Draws
 from workbench.core.derived_laws import Mixed, PointMass
-from workbench.core.law import ClassLaw
-from workbench.core.nodes import tabulated
+from workbench.core.law import LANDMARKS, ClassLaw
+from workbench.core.nodes import Nodes, tabulated
 from workbench.core.roots import invert
 
 
@@ -99,6 +99,21 @@ def _smooth_density(law: Any, y: Floats) -> Floats:
         if leaf.support == "continuous" and not isinstance(leaf, PointMass):
             total += weight * np.exp(leaf.log_density(y))
     return total
+
+
+def huber_centre(nodes: Nodes, delta: Any) -> Floats:
+    """The minimiser of the Huber loss, which is the median of Y plus a uniform on ±delta."""
+    reach = np.minimum(delta, np.ptp(nodes.values, axis=1) + 1e-300)[:, None]
+
+    def cdf_and_density(action: Floats) -> tuple[Floats, Floats]:
+        gap = np.clip((action[:, None] - nodes.values) / reach, -1, 1)
+        inside = np.vecdot(np.abs(gap) < 1, nodes.weights)
+        return (1 + np.vecdot(gap, nodes.weights)) / 2, inside / (2 * reach[:, 0])
+
+    low, middle, high = map(nodes.quantile, LANDMARKS)
+    half = np.asarray(0.5)
+    root = invert(cdf_and_density, half, middle, (high - low) / 100, whole=False, smooth=True)
+    return np.asarray(np.clip(root, nodes.values[:, 0], nodes.values[:, -1]))
 
 
 def log_average(block: Block, logs: list[Floats]) -> Floats:

@@ -7,7 +7,7 @@ between them. The knots double until the interpolation stops changing.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ _KNOTS = (17, 33, 65, 129, 257, 513, 1025)
 _SETTLED = 2e-4
 _EXACT_COUNTS = 100
 _MOST_COUNTS = 4 * CELLS
+_SPLIT_ROUNDS, _SPLIT_CELLS = 10, 12
 
 type Density = Callable[[Floats, Any], Floats]
 
@@ -47,11 +48,13 @@ class Nodes:
     """Outcomes in rising order and their weights, both rows × nodes.
 
     ``simulated`` says that a rough density came with no cdf, so outcomes were drawn from it.
+    ``smooth`` has the positions (rows × cells) of the nodes of each density's own table.
     """
 
     values: Floats
     weights: Floats
     simulated: bool = False
+    smooth: tuple[Ints, ...] = ()
 
     @cached_property
     def below(self) -> Floats:
@@ -69,18 +72,24 @@ class Nodes:
 
 def tabulated(block: Block, depth: Depth = USUAL) -> Nodes:
     """The mixture over a block's models and draws."""
-    tables = []
+    tables, is_smooth = [], []
     for part, law, share in zip(block.parts, block.laws, block.shares, strict=True):
         base = 1 / law.shape[0] if part.weights is None else part.weights
         for weight, leaf in law.leaves():
             weights = np.broadcast_to(base * weight * share, law.shape)
             if weights.any():
                 tables.append(_leaf_table(leaf, weights, depth))
+                point = isinstance(leaf, PointMass) or tables[-1].simulated
+                is_smooth.append(leaf.support == "continuous" and not point)
     values = np.concatenate([table.values for table in tables], axis=1)
     weights = np.concatenate([table.weights for table in tables], axis=1)
     order = np.argsort(values, axis=1)
     values, weights = (np.take_along_axis(x, order, axis=1) for x in (values, weights))
-    return Nodes(values, weights, any(table.simulated for table in tables))
+    places = np.empty_like(order)
+    np.put_along_axis(places, order, np.arange(order.shape[1]), axis=1)
+    own = np.split(places, np.cumsum([table.values.shape[1] for table in tables])[:-1], axis=1)
+    simulated = any(table.simulated for table in tables)
+    return Nodes(values, weights, simulated, tuple(compress(own, is_smooth)))
 
 
 def _leaf_table(law: NumberLaw, weights: Floats, depth: Depth) -> Nodes:
@@ -224,7 +233,31 @@ def _cdf_table(part: Draws, axis: Axis) -> Nodes:
     below = np.stack([part.average(law.cdf(edge)) for edge in edges[: half + 1]])
     above = np.stack([part.average(law.sf(edge)) for edge in edges[half:]])
     weights = np.vstack([np.diff(below, axis=0, prepend=0), -np.diff(above, axis=0, append=0)])
-    return Nodes(values.T, weights.clip(0).T)
+    cells = np.stack([np.vstack([edges[:1], edges]), np.vstack([edges, edges[-1:]])])
+    table = np.concatenate([cells, [values, weights.clip(0)]])
+    for _ in range(_SPLIT_ROUNDS):
+        table = _split(table, part)
+    values, weights = np.take_along_axis(table[2:], table[2:3].argsort(axis=1), axis=1)
+    return Nodes(values.T, weights.T)
+
+
+def _split(table: Floats, part: Draws) -> Floats:
+    """Halve the cells whose mass is most loosely placed, such as one that holds a far mode.
+
+    ``table`` is (low, high, value, mass) × cells × rows. A cell leaves out its low end.
+    """
+    law: Any = part.law
+    whole = law.support == "integer"
+    looseness = np.where(table[3] > 1e-9, table[3] * (table[1] - table[0] - whole), 0)
+    chosen = np.argsort(-looseness, axis=0)[None, :_SPLIT_CELLS]
+    low, high, value, mass = np.take_along_axis(table, chosen, axis=1)
+    middle = np.floor((low + high) / 2) if whole else (low + high) / 2
+    pairs = zip(low, middle, strict=True)
+    left = np.clip([part.average(law.cdf(b) - law.cdf(a)) for a, b in pairs], 0, mass)
+    centres = np.stack([low + middle, middle + high]) / 2
+    centres = np.where(middle > low, np.ceil(centres) if whole else centres, value)
+    np.put_along_axis(table, chosen, np.stack([low, middle, centres[0], left]), axis=1)
+    return np.concatenate([table, [middle, high, centres[1], mass - left]], axis=1)
 
 
 def _count_table(

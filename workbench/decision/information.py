@@ -1,12 +1,13 @@
 """The value of information: how much less would be lost if something were known before acting."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, Ints
 from workbench.core.blocks import Block, Draws
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.findings import Finding, gathered
@@ -14,10 +15,11 @@ from workbench.core.nodes import Nodes
 from workbench.core.predictive import Predictive
 from workbench.decision.attitudes import NEUTRAL, mean
 from workbench.decision.basis import ClosedForm, OverClasses, by_class
-from workbench.decision.loss import Loss
+from workbench.decision.loss import Bound, Loss
 from workbench.decision.number_losses import Convex
 from workbench.decision.over_table import OverTable, searched
 from workbench.decision.problem import SIMULATED, Appraisal, Problem, step
+from workbench.decision.steps import weights_across_steps
 from workbench.display.numbers import number, with_error
 from workbench.display.result import Result, View, record
 
@@ -71,7 +73,7 @@ def value_of_information(
     No test of a row is worth more than its ``"outcome"``, and no amount of further training data
     is worth more than the ``"parameters"``, which include the ``"model"``.
     """
-    if about not in _KNOWN:
+    if not isinstance(about, str) or about not in _KNOWN:
         raise WorkbenchError(f"about is one of {listed(_KNOWN)}, not {about!r}.")
     problem = Problem.of(predictive, loss)
     measure = {"outcome": _outcome, "parameters": _parameters, "model": _model}[about]
@@ -151,9 +153,16 @@ def _outcome(problem: Problem, appraisal: Appraisal, action: Floats) -> _Regret:
         assert isinstance(basis, OverTable)
         listed_actions = basis.bound.actions is not None
         others = basis.costs(appraisal.options) if listed_actions else _hindsight(basis)[None]
-        regrets = _beyond_least(basis.costs(action[None]), others)
-        value, (models, _) = mean(regrets[0], basis.nodes.weights), basis.by_cell(regrets, 400)
+        least, weights = others.min(axis=0, keepdims=True), basis.nodes.weights
+        if listed_actions:
+            weights = weights_across_steps(basis.nodes, least, partial(_least_at, basis.bound))
+        value = _best(appraisal)[1] - mean(least, weights)[0]
+        models, _ = basis.by_cell(_beyond_least(basis.costs(action[None]), least), 400)
     return _Regret(value, [(model.part, model.values[0]) for model in models])
+
+
+def _least_at(bound: Bound, _: Ints, row: Ints, y: Floats) -> Floats:
+    return np.asarray(bound.on(row).matrix(y[:, None]).min(axis=0)[:, 0])
 
 
 def _beyond_least(own: Floats, others: Floats) -> Floats:

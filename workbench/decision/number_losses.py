@@ -10,9 +10,7 @@ from workbench.core import marginal
 from workbench.core.arrays import Floats
 from workbench.core.blocks import Block
 from workbench.core.errors import WorkbenchError, listed
-from workbench.core.law import LANDMARKS, NumberLaw
-from workbench.core.nodes import Nodes
-from workbench.core.roots import invert
+from workbench.core.law import NumberLaw
 from workbench.decision.costs import Cost, finite, positive, read, shown
 from workbench.decision.loss import Bound, Classes, Loss
 from workbench.display.result import View, record
@@ -139,20 +137,6 @@ class Huber(Convex):
         gap = np.abs(action - outcome)
         inner = np.minimum(gap, costs[0])
         return np.asarray(inner * (gap - inner / 2))
-
-    def _root(self, nodes: Nodes, delta: Floats) -> Floats:
-        """The best action, which is the median of Y plus a uniform on ±delta."""
-        reach = np.minimum(delta, np.ptp(nodes.values, axis=1) + 1e-300)[:, None]
-
-        def cdf_and_density(action: Floats) -> tuple[Floats, Floats]:
-            gap = np.clip((action[:, None] - nodes.values) / reach, -1, 1)
-            inside = np.vecdot(np.abs(gap) < 1, nodes.weights)
-            return (1 + np.vecdot(gap, nodes.weights)) / 2, inside / (2 * reach[:, 0])
-
-        low, middle, high = map(nodes.quantile, LANDMARKS)
-        half = np.asarray(0.5)
-        root = invert(cdf_and_density, half, middle, (high - low) / 100, whole=False, smooth=True)
-        return np.asarray(np.clip(root, nodes.values[:, 0], nodes.values[:, -1]))
 
 
 def squared() -> Loss:

@@ -6,7 +6,8 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import special
 
-from workbench.core.arrays import Bools, Floats
+from workbench.core import marginal
+from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.blocks import Block, Draws
 from workbench.core.derived_laws import Atoms
 from workbench.core.law import ClassLaw
@@ -18,6 +19,7 @@ from workbench.decision.basis import FIRMNESS_DRAWS, ByDraw, OverNumbers, Worth,
 from workbench.decision.loss import Bound
 from workbench.decision.number_losses import Convex, Huber, Linear, Solved
 from workbench.decision.search import best_of, minimise
+from workbench.decision.steps import weights_across_steps
 
 # A table this short is searched at every outcome, and has a cell for each.
 _SHORT = 128
@@ -40,8 +42,9 @@ class OverTable(OverNumbers):
 
     def worth(self, actions: Floats) -> Worth:
         losses, weights, core = self.costs(actions), self.nodes.weights, self._table[1]
-        expected = mean(losses, weights)
-        objective = expected if self.risk is NEUTRAL else self.risk._worth(losses, weights)
+        placed = self._placed(actions, losses)
+        expected = mean(losses, placed)
+        objective = expected if self.risk is NEUTRAL else self.risk._worth(losses, placed)
         size = mean(np.abs(losses), weights) + np.abs(objective)
         if core is None:
             return Worth.of(expected, objective, size)
@@ -51,7 +54,8 @@ class OverTable(OverNumbers):
         expected = np.where(runaway | self._meanless, np.where(rising, np.inf, -np.inf), expected)
         if self.risk is NEUTRAL:
             return Worth.of(expected, expected, size)
-        change = objective - self.risk._worth(losses, core)
+        with_tails = objective if placed is weights else self.risk._worth(losses, weights)
+        change = with_tails - self.risk._worth(losses, core)
         endless = np.where(change < 0, -np.inf, np.inf)
         objective = np.where(tails.diverges(change, losses, core), endless, objective)
         return Worth.of(expected, np.where(self._unbearable, np.inf, objective), size)
@@ -59,7 +63,7 @@ class OverTable(OverNumbers):
     def best(self) -> Floats:
         loss, costs = self.bound.loss, self.bound.parameters
         if self.risk is NEUTRAL and isinstance(loss, Huber):
-            return loss._root(self.nodes, *costs)
+            return marginal.huber_centre(self.nodes, *costs)
         if self.risk is NEUTRAL and isinstance(loss, Linear):
             return loss._best(self.block, *costs)
         if self.risk is NEUTRAL and isinstance(loss, Solved):
@@ -90,6 +94,16 @@ class OverTable(OverNumbers):
             p /= np.maximum(p.sum(axis=-1, keepdims=True), 1e-300)
             parts.append(replace(part, law=ClassLaw(p)))
         return by_class(costs, replace(self.block, parts=tuple(parts)), self.risk)
+
+    def _placed(self, actions: Floats, losses: Floats) -> Floats:
+        if isinstance(self.bound.loss, Convex):
+            return self.nodes.weights
+        each = np.broadcast_to(actions, losses.shape[:2])
+
+        def loss_at(option: Ints, row: Ints, y: Floats) -> Floats:
+            return self.bound.on(row).value(each[option, row, None], y[:, None])[:, 0]
+
+        return weights_across_steps(self.nodes, losses, loss_at)
 
     def _edges(self, count: int) -> Floats:
         if self.nodes.values.shape[1] <= count:

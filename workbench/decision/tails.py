@@ -63,7 +63,8 @@ def with_ends(nodes: Nodes, block: Block) -> tuple[Nodes, Floats]:
     weights = np.pad(nodes.weights, ((0, 0), (2, 2)), constant_values=1e-300)
     core = weights.copy()
     core[:, [0, 1, -2, -1]] *= ~np.column_stack(far)
-    return replace(nodes, values=values, weights=weights), core
+    smooth = tuple(places + 2 for places in nodes.smooth)
+    return replace(nodes, values=values, weights=weights, smooth=smooth), core
 
 
 def diverges(change: Floats, losses: Floats, core: Floats) -> Bools:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import elementwise
 
 from workbench.core import marginal
 from workbench.core.arrays import Floats
@@ -49,7 +48,9 @@ def forecasts(
         found["cdf"] = _cdf(block, outcome)
         found["before"] = _before(block, outcome) if _jumps(block) else found["cdf"]
         found["mean"] = _mean(block)
-        found["huber"] = _huber_forecast(nodes, found[0.5], delta)
+        # It lies within δ of the median, which is exact where δ is finer than the table.
+        centre = marginal.huber_centre(nodes, delta)
+        found["huber"] = np.clip(centre, found[0.5] - delta, found[0.5] + delta)
         found["crps"] = _crps(nodes, outcome)
         found["log_density"] = np.nan
         if not any(drawn):
@@ -96,19 +97,3 @@ def _crps(nodes: Nodes, y: Floats) -> Floats:
     # Each tail is summed from its own end, where the weights are tiny and the values huge.
     beyond = np.where(error > 0, weights[:, ::-1].cumsum(axis=1)[:, ::-1], weights.cumsum(axis=1))
     return np.asarray((weights * np.abs(error) * (2 * beyond - weights)).sum(axis=1))
-
-
-def _huber_forecast(nodes: Nodes, median: Floats, delta: float) -> Floats:
-    """The root of E clip(Y − a, −δ, δ), which lies within δ of the median."""
-    errors = nodes.values - median[:, None]
-
-    def slope(shift: Floats, rows: Floats) -> Floats:
-        clipped = np.clip(errors[rows] - shift[:, None], -delta, delta)
-        return np.asarray(np.einsum("rn,rn->r", clipped, nodes.weights[rows]))
-
-    rows = np.arange(len(median))
-    found = elementwise.find_root(
-        slope, (-2 * delta, 2 * delta), args=(rows,), tolerances={"xatol": 1e-12 * delta}
-    )
-    # The bracket fails only where δ is finer than the table, and the median is then the answer.
-    return np.asarray(median + np.where(found.success, found.x, 0))
