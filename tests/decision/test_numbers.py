@@ -266,3 +266,22 @@ def test_a_far_narrow_mode_is_tabulated_where_it_lies(family, usual, far):
     loss = wb.losses.custom(lambda _, y: y, ["only"])
     mean = wb.decide(from_law(law), loss).table.expected_loss[0]
     assert mean == approx(0.95 * usual + 0.05 * far, rel=1e-4)
+
+
+def test_simulated_outcomes_that_hide_an_infinite_loss_are_flagged():
+    def flagged(draws, loss, risk=None):
+        decisions = wb.decide(wb.Predictive.from_draws(draws), loss, risk=risk)
+        return "rests-on-few-draws" in [finding.code for finding in decisions.findings]
+
+    rng, squared = np.random.default_rng(0), wb.losses.squared()
+    cauchy, normal = rng.standard_cauchy((4000, 10)), rng.normal(size=(1000, 200))
+    assert all(flagged(column[:, None], squared) for column in cauchy.T)
+    information = wb.value_of_information(wb.Predictive.from_draws(cauchy), squared, "outcome")
+    assert [finding.code for finding in information.findings] == ["rests-on-few-draws"]
+    assert flagged(normal[:, :1], NEWSVENDOR, wb.risk.cvar(0.9999))
+    assert flagged(normal[:, :1], squared, wb.risk.exponential(2))
+    assert flagged(normal[:, :1], wb.losses.linex(10))
+    assert not flagged(normal[:, :10], wb.losses.linex(0.5), wb.risk.exponential(0.01))
+    assert not flagged(normal[:, :10], NEWSVENDOR, wb.risk.cvar(0.9))
+    assert not flagged(normal, squared)
+    assert not flagged(normal[:100], NEWSVENDOR)

@@ -64,3 +64,14 @@ def test_a_rough_density_with_no_cdf_is_simulated_and_says_so():
     assert "simulated-outcomes" in [finding.code for finding in decisions.findings]
     # The mean is 13.5, and the sd 2.25.
     assert decisions.table.expected_loss[0] == approx(13.5, abs=3 * 0.225)
+
+
+def test_doubt_about_a_very_rare_event_follows_its_probability_in_each_draw():
+    mu = np.random.default_rng(0).normal(0, 0.3, (400, 1))
+    loss = wb.losses.custom(lambda a, y: np.where(a == "wall", 1, 1e5 * (y > 4.5)), ["wall", "no"])
+    predictive, by_draw = from_law(Normal(mu, 1)), 1e5 * stats.norm.sf(4.5 - mu)
+    row = wb.decide(predictive, loss).table.iloc[0]
+    assert row.p_best == approx((by_draw < 1).mean(), abs=0.025)
+    assert row.mcse == approx(by_draw.std() / 20, rel=0.05)
+    value = wb.value_of_information(predictive, loss, "parameters").value
+    assert value == approx(by_draw.mean() - np.minimum(by_draw, 1).mean(), rel=0.04)

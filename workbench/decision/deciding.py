@@ -1,6 +1,7 @@
 """From a predictive and a loss to an action for each row."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from workbench.decision.costs import Column, Cost, checked, finite, read
 from workbench.decision.decisions import Decisions
 from workbench.decision.loss import Loss
 from workbench.decision.problem import SIMULATED, Problem
+from workbench.decision.rare_draws import RARE_DRAWS
 from workbench.decision.shortlist import Shortlist, shortlist
 
 _HEAVY_CURE = (
@@ -204,6 +206,9 @@ def _doubts(choice: Choice) -> list[Finding]:
             )
         findings.append(Finding("infinite-expected-loss", "warning", message))
     findings += [SIMULATED] * bool(known.simulated.any())
+    if known.fragile.any():
+        message = f"{RARE_DRAWS.message} This concerns {rows(known.fragile)}."
+        findings.append(replace(RARE_DRAWS, message=message))
     close = np.abs(choice.taken(known.margin)) < 2 * choice.taken(known.mcse)
     if close.any():
         message = (

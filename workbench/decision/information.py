@@ -10,7 +10,7 @@ import pandas as pd
 from workbench.core.arrays import Floats, Ints
 from workbench.core.blocks import Block, Draws
 from workbench.core.errors import WorkbenchError, listed
-from workbench.core.findings import Finding, gathered
+from workbench.core.findings import Finding, Findings, gathered
 from workbench.core.nodes import Nodes
 from workbench.core.predictive import Predictive
 from workbench.decision.attitudes import NEUTRAL, mean
@@ -19,6 +19,7 @@ from workbench.decision.loss import Bound, Loss
 from workbench.decision.number_losses import Convex
 from workbench.decision.over_table import OverTable, searched
 from workbench.decision.problem import SIMULATED, Appraisal, Problem, step
+from workbench.decision.rare_draws import RARE_DRAWS, rests_on_few_draws
 from workbench.decision.steps import weights_across_steps
 from workbench.display.numbers import number, with_error
 from workbench.display.result import Result, View, record
@@ -78,9 +79,9 @@ def value_of_information(
     problem = Problem.of(predictive, loss)
     measure = {"outcome": _outcome, "parameters": _parameters, "model": _model}[about]
 
-    def work(block: Block) -> tuple[Floats, Floats, list[Floats], bool]:
+    def work(block: Block) -> tuple[Floats, Floats, list[Floats], Findings]:
         appraisal = problem.appraise(block)
-        action, promised = _best(appraisal)
+        action, promised = appraisal.best
         if not np.isfinite(promised).all():
             raise WorkbenchError(
                 f"The expected loss is infinite in the rows "
@@ -89,14 +90,16 @@ def value_of_information(
             )
         regret = measure(problem, appraisal, action)
         errors = _errors(predictive, block, regret)
-        return regret.value, promised, errors, appraisal.basis.simulated
+        rare = rests_on_few_draws(appraisal).any()
+        doubts = (SIMULATED,) * appraisal.basis.simulated + (RARE_DRAWS,) * bool(rare)
+        return regret.value, promised, errors, doubts
 
     pointwise, promised = np.empty((2, len(predictive)))
     # Rows share their draws, so their errors are summed for each draw before they are squared.
     errors: dict[tuple[int, int], Any] = {}
-    simulated = False
-    for rows, (value, now, by_model, rough) in problem.by_block(work):
-        pointwise[rows], promised[rows], simulated = value.clip(0), now, simulated or rough
+    findings = gathered(predictive.findings, _nothing_to_learn(predictive, about))
+    for rows, (value, now, by_model, doubts) in problem.by_block(work):
+        pointwise[rows], promised[rows], findings = value.clip(0), now, gathered(findings, doubts)
         for model, error in enumerate(by_model):
             errors[model, len(error)] = errors.get((model, len(error)), 0) + error
     variance = sum((error**2).sum() for error in errors.values())
@@ -106,11 +109,11 @@ def value_of_information(
         mcse=float(np.sqrt(variance) / len(predictive)),
         pointwise=pd.Series(pointwise, predictive.index, name="value"),
         _promised=float(promised.mean()),
-        findings=gathered(predictive.findings, _doubts(predictive, about, simulated)),
+        findings=findings,
     )
 
 
-def _doubts(predictive: Predictive, about: str, simulated: bool) -> list[Finding]:
+def _nothing_to_learn(predictive: Predictive, about: str) -> list[Finding]:
     components, findings = predictive._components, []
     alone = len(components) == 1
     if alone and (about == "model" or (about == "parameters" and components[0].draws == 1)):
@@ -119,14 +122,7 @@ def _doubts(predictive: Predictive, about: str, simulated: bool) -> list[Finding
             f"Give it {'an average of models' if about == 'model' else 'posterior draws'}."
         )
         findings.append(Finding("nothing-to-learn", "note", message))
-    return findings + [SIMULATED] * simulated
-
-
-def _best(appraisal: Appraisal) -> tuple[Floats, Floats]:
-    """Each row's best action, and its expected loss."""
-    objective = appraisal.worth.objective
-    options = np.broadcast_to(appraisal.options, objective.shape)
-    return np.take_along_axis(options, objective.argmin(axis=0)[None], 0)[0], objective.min(axis=0)
+    return findings
 
 
 def _errors(predictive: Predictive, block: Block, regret: _Regret) -> list[Floats]:
@@ -145,7 +141,7 @@ def _errors(predictive: Predictive, block: Block, regret: _Regret) -> list[Float
 def _outcome(problem: Problem, appraisal: Appraisal, action: Floats) -> _Regret:
     basis = appraisal.basis
     if isinstance(basis.bound.loss, Convex):
-        value, (models, _) = _best(appraisal)[1], basis.by_draw(action[None])
+        value, (models, _) = appraisal.best[1], basis.by_draw(action[None])
     elif isinstance(basis, OverClasses):
         regrets = _beyond_least(basis.costs(action[None]), basis.costs(appraisal.options))
         models, (value,) = by_class(regrets, basis.block, NEUTRAL)
@@ -156,7 +152,7 @@ def _outcome(problem: Problem, appraisal: Appraisal, action: Floats) -> _Regret:
         least, weights = others.min(axis=0, keepdims=True), basis.nodes.weights
         if listed_actions:
             weights = weights_across_steps(basis.nodes, least, partial(_least_at, basis.bound))
-        value = _best(appraisal)[1] - mean(least, weights)[0]
+        value = appraisal.best[1] - mean(least, weights)[0]
         models, _ = basis.by_cell(_beyond_least(basis.costs(action[None]), least), 400)
     return _Regret(value, [(model.part, model.values[0]) for model in models])
 
@@ -217,7 +213,7 @@ def _model(problem: Problem, appraisal: Appraisal, action: Floats) -> _Regret:
     block, values, by_draw = appraisal.basis.block, [], []
     for position in range(len(block.parts)):
         own = problem.appraise(block.alone(position))
-        options = np.stack([action, _best(own)[0]])
+        options = np.stack([action, own.best[0]])
         now, informed = own.basis.worth(options).expected
         (model,), _ = own.basis.by_draw(options)
         values.append(now - informed)

@@ -23,6 +23,7 @@ from workbench.decision.steps import weights_across_steps
 
 # A table this short is searched at every outcome, and has a cell for each.
 _SHORT = 128
+_FAR = special.ndtr(np.linspace(-6, -3.6, 7))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,12 @@ class OverTable(OverNumbers):
     def _edges(self, count: int) -> Floats:
         if self.nodes.values.shape[1] <= count:
             return self.nodes.values.T
-        return _quantiles(self.nodes, 3.3, count)
+        edges = _quantiles(self.nodes, 3.3, count)
+        if isinstance(self.bound.loss, Convex):
+            return edges
+        # A user's loss may put all of its cost on outcomes far out.
+        low, high = ([self.nodes.quantile(q) for q in side] for side in (_FAR, 1 - _FAR[::-1]))
+        return np.vstack([low, edges, high])
 
     @cached_property
     def _table(self) -> tuple[Nodes, Floats | None]:

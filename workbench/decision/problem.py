@@ -42,6 +42,13 @@ class Appraisal:
     worth: Worth
     unsolved: Bools
 
+    @property
+    def best(self) -> tuple[Floats, Floats]:
+        """Each row's best option, and its objective."""
+        objective = self.worth.objective
+        options, place = np.broadcast_to(self.options, objective.shape), objective.argmin(axis=0)
+        return np.take_along_axis(options, place[None], 0)[0], objective.min(axis=0)
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:

@@ -15,6 +15,7 @@ from workbench.decision.basis import NEIGHBOURS
 from workbench.decision.costs import on_rows
 from workbench.decision.firmness import Spread
 from workbench.decision.problem import Appraisal, Problem, step
+from workbench.decision.rare_draws import rests_on_few_draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class Shortlist:
         rival: The position of the best other option, or −1 where there is none.
         unsolved: Whether the row has no best action.
         endless: Whether some action's expected loss is infinite.
+        fragile: Whether the best action's loss rests on a handful of simulated outcomes.
     """
 
     action: Floats
@@ -40,6 +42,7 @@ class Shortlist:
     unsolved: Bools
     endless: Bools
     simulated: Bools
+    fragile: Bools
 
 
 def shortlist(problem: Problem, abstain: Floats | None, capped: list[int]) -> Shortlist:
@@ -89,6 +92,7 @@ def _of_block(
         "unsolved": appraisal.unsolved,
         "endless": ~np.isfinite(worth.expected).all(axis=0),
         "simulated": appraisal.basis.simulated,
+        "fragile": rests_on_few_draws(appraisal),
     } | _firmness(problem, appraisal, abstain, slots, rivals)
 
 
