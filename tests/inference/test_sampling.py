@@ -112,6 +112,17 @@ def test_discrete_latents_are_sampled_and_refitted():
 
 
 @pytest.mark.slow
+def test_a_change_point_visits_both_of_its_distant_modes():
+    y, days = np.repeat([0.0, 3, 0, 3], 6), np.arange(24)
+    with pm.Model() as model:
+        pm.Normal("y", 3 * (days >= pm.DiscreteUniform("day", 0, 24)), 1, observed=y)
+    fitted = fit(model, draws=5000)
+    # By symmetry, days 6 and 18 are equally probable.
+    assert (fitted.idata["posterior"]["day"] > 12).mean() == approx(0.5, abs=0.15)
+    assert "discrete-latents" in codes(fitted)
+
+
+@pytest.mark.slow
 def test_a_black_box_with_no_gradient_is_sampled():
     with pm.Model() as model:
         box = wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])(lambda mu: np.array(mu))

@@ -25,26 +25,21 @@ from workbench.inference.density import ModelDensity
 from workbench.inference.locking import GRAPH_LOCK
 from workbench.inference.templates import Template
 
+# Each statement inside a try block costs numba far more to compile, so it holds only the call.
 _SOURCE = """
 def log_density(dim, theta, gradient, value, table_address):
     table = carray(pointer(table_address), {entries}, np.int64)
+    arguments = {arguments}
     try:
-        results = function(*({arguments}))
-        out = carray(pointer(gradient), dim, np.float64)
-        i = 0
-{copies}
-        carray(pointer(value), 1, np.float64)[0] = results[0].item()
+        results = function(*arguments)
     except Exception:
         return 1
-    for slope in out:
-        if not np.isfinite(slope):
-            return 3
-    return 0 if np.isfinite(results[0].item()) else 4
+    out, i = carray(pointer(gradient), dim, np.float64), 0
+{copies}
+    total = results[0].item()
+    carray(pointer(value), 1, np.float64)[0] = total
+    return 3 if i < dim else 0 if np.isfinite(total) else 4
 """
-_COPY = """
-        for slope in {}:
-            out[i] = slope
-            i += 1"""
 _EXPAND = """
 def expand(dim, expanded, theta, out, table_address):
     source, copy = carray(pointer(theta), dim, np.float64), carray(pointer(out), dim, np.float64)
@@ -52,7 +47,7 @@ def expand(dim, expanded, theta, out, table_address):
         copy[i] = source[i]
     return 0
 """
-# Python builds a longer tuple through a list, which numba can't read inside a try block.
+# Python builds a longer tuple through a list, which numba can't always undo.
 _MOST_ARGUMENTS = 25
 # Pointers are passed as integers, so that a piece of theta is an address plus an offset.
 _SIGNATURE = numba.int64(*[numba.int64] * 5)
@@ -115,16 +110,25 @@ def _kernel(template: Template) -> Any:
             f"({', '.join(some)},)"
             for some in batched(_arguments(inputs, template.varying), _MOST_ARGUMENTS)
         ),
-        copies="".join(
-            _COPY.format(_slopes(i + 1, x)) for i, x in enumerate(inputs[: template.varying])
-        ),
+        copies="\n".join(_copy(i + 1, x) for i, x in enumerate(inputs[: template.varying])),
     )
-    return _c_function(source, "log_density", key, function=function)
+    return _c_function(source, "log_density", key, function=function, append=_append)
 
 
-def _slopes(position: int, variable: Any) -> str:
+def _copy(position: int, variable: Any) -> str:
     # In numba, a non-contiguous array of no dimensions has an empty ``flat``.
-    return f"results[{position}].flat" if variable.ndim else f"(results[{position}].item(),)"
+    slopes = f"results[{position}]" if variable.ndim else f"(results[{position}].item(),)"
+    return f"    i = append(out, i, {slopes}{'.ravel()' * (variable.ndim > 1)})"
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def _append(out: Floats, position: int, slopes: Any) -> int:
+    """Copies the finite slopes, so that any other leaves the gradient short."""
+    for slope in slopes:
+        if np.isfinite(slope):
+            out[position] = slope
+            position += 1
+    return position
 
 
 def _arguments(inputs: Sequence[Any], varying: int) -> list[str]:

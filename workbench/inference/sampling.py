@@ -6,6 +6,7 @@ import numpy as np
 
 from workbench.core.allowance import checkpoint
 from workbench.core.arrays import Floats
+from workbench.core.errors import listed
 from workbench.core.findings import Finding, gathered
 from workbench.core.protocols import Sample
 from workbench.core.seeds import derived
@@ -63,6 +64,13 @@ def draw(
         notes.append(Finding("resampled", "note", message))
         careful = replace(sampling, target_accept=_CAREFUL_ACCEPT)
         chains = run(density, careful, weights, derived(seed, "again"), progress)
+    if density.graph.discrete:
+        message = (
+            f"{listed(density.graph.discrete)} is discrete, and moves one step at a time with the "
+            "other parameters fixed. Such chains can all miss a small mode, which no diagnostic "
+            "or mcse then shows. Sum it out (pm.Mixture) if results are close."
+        )
+        notes.append(Finding("discrete-latents", "note", message))
     sample = diagnosed(chains.theta, density.parameters, chains.stats)
     return replace(sample, findings=gathered(sample.findings, notes)), chains.stats
 

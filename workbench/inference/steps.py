@@ -11,6 +11,7 @@ from pytensor.graph.replace import clone_replace
 from workbench.core.arrays import Floats
 from workbench.core.threads import one_blas_thread
 from workbench.inference.density import ModelDensity
+from workbench.inference.laws import CLASS_FAMILIES, family
 from workbench.inference.locking import GRAPH_LOCK
 from workbench.inference.model_graph import shallow_copy
 from workbench.inference.nuts import Chains, Progress, Sampling, starting_points
@@ -41,6 +42,7 @@ def run_steps(
                 }
                 for chain in range(sampling.chains)
             ],
+            step=_jumps(model, density),
             nuts_sampler="pymc",
             init="adapt_diag",
             quiet=True,
@@ -57,6 +59,19 @@ def run_steps(
     if "diverging" in trace.stat_names:
         stats["diverging"] = np.reshape(trace.get_sampler_stats("diverging"), (sampling.chains, -1))
     return Chains(theta.reshape(sampling.chains, sampling.draws, -1), stats)
+
+
+def _jumps(model: Any, density: ModelDensity) -> list[Any] | None:
+    """Heavy-tailed proposals for counts and change points, whose modes can lie far apart."""
+    graph = density.graph
+    wide = [
+        name for name in graph.discrete if family(graph.distributions[name]) not in CLASS_FAMILIES
+    ]
+    steps = [
+        pm.Metropolis([graph.latents[name]], proposal_dist=pm.CauchyProposal, model=model)
+        for name in wide
+    ]
+    return steps or None
 
 
 def _weighted(density: ModelDensity, weights: Floats) -> Any:
