@@ -7,7 +7,7 @@ from predictives import binary, from_law
 from pytest import approx
 
 import workbench as wb
-from workbench.core.families import Normal
+from workbench.core.families import Normal, Poisson
 from workbench.decision.regions import plot_regions
 
 LOSS = wb.losses.table({"<b>treat": {0: 1, 1: 0}, r"$\wait$": {0: 0, 1: 10}})
@@ -58,3 +58,8 @@ def test_regions_over_two_inputs():
     assert list(actions[0]) == approx(np.linspace(0, 1, 80)) and actions[-1].mask.all()
     with pytest.raises(wb.WorkbenchError, match="'ward'"):
         plot_regions(triage, ROWS, "ward")
+
+
+def test_a_count_is_not_drawn_with_negative_orders():
+    decisions = wb.decide(from_law(Poisson(1.0)), wb.losses.absolute())
+    assert decisions.plot(row=0).lines[0].get_xdata().min() == 0

@@ -53,6 +53,10 @@ class BinaryLaw(ClassLaw):
     """Two classes, from the second's probability alone: draws × rows."""
 
     @property
+    def second(self) -> Floats:
+        return self._values
+
+    @property
     def probabilities(self) -> Floats:
         return np.stack([1 - self._values, self._values], axis=-1)
 

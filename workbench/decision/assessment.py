@@ -154,8 +154,9 @@ def _few_events(
     negligible = max(se * (1 / 3 if span else 0.8), 1e-12 * abs(centre))
     if events >= _FEW_EVENTS or shift <= negligible:
         return []
+    seen = f"Only {events}" if events else "None"
     message = (
-        f"Only {events} of {counted(len(paid), 'row')} had a loss near the largest, "
+        f"{seen} of {counted(len(paid), 'row')} had a loss near the largest, "
         f"{number(worst)}, and one more would add {number(shift)} to the mean, whose se is "
         f"{number(se)}. So se is unreliable: use the interval, which allows for this, or more rows."
     )

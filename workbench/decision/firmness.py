@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from workbench.core.arrays import Bools, Floats
+from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.blocks import Block, Component, Draws
 from workbench.decision.basis import ByDraw, over_draws
 
@@ -38,8 +39,8 @@ class Spread:
         ]
         return replace(self, models=models)
 
-    def p_best(self, abstain: Floats | None, slack: Floats) -> Floats:
-        """The chance that each option is best given the parameters, with abstaining last."""
+    def p_best(self, slots: Ints, abstain: Floats | None, slack: Floats) -> Floats:
+        """The chance that each slot's option is best given the parameters. Abstaining is last."""
         by_model = []
         for model in self.models:
             least = model.values.min(axis=0) + slack
@@ -48,7 +49,7 @@ class Spread:
             if abstain is not None:
                 best = np.concatenate([best, (abstain + 2 * slack < least)[None]])
             by_model.append(over_draws(model.part, best).T)
-        return self.block.mixed(by_model).T.clip(0, 1)
+        return np.take_along_axis(self.block.mixed(by_model).T, slots, axis=0).clip(0, 1)
 
     def mcse(self, contrast: Floats) -> Floats:
         """The Monte Carlo error of Σ contrast · objective; the contrast is options × rows."""
@@ -86,6 +87,63 @@ class Spread:
     @property
     def _heard(self) -> Bools:
         return self.block.shares >= _LEAST_SHARE
+
+
+@dataclass(frozen=True, eq=False)
+class TwoClassSpread(Spread):
+    """Where each option's worth is a line in the second class's probability.
+
+    The models hold that probability as their one set of values, so the work doesn't grow with
+    the options. ``first`` and ``slopes`` are options × rows (or 1).
+    """
+
+    first: Floats
+    slopes: Floats
+
+    @classmethod
+    def of(cls, block: Block, components: Sequence[Component], costs: Floats) -> "TwoClassSpread":
+        first, slopes, models = costs[..., 0], costs[..., 1] - costs[..., 0], []
+        for part, law in zip(block.parts, block.laws, strict=True):
+            p = law.second[None]
+            models.append(ByDraw(part, p, p, first + slopes * part.average(law.second)))
+        return cls(block, components, models, first, slopes)
+
+    def p_best(self, slots: Ints, abstain: Floats | None, slack: Floats) -> Floats:
+        ends = list(zip(*self._best_between(slots, abstain, slack), strict=True))
+        by_model = [
+            np.column_stack([_chance_between(m.part, m.values[0], *pair) for pair in ends])
+            for m in self.models
+        ]
+        return self.block.mixed(by_model).T.clip(0, 1)
+
+    def mcse(self, contrast: Floats) -> Floats:
+        return np.asarray(np.abs((contrast * self.slopes).sum(axis=0)) * self._probability_mcse)
+
+    @cached_property
+    def _probability_mcse(self) -> Floats:
+        return Spread.mcse(self, np.ones((1, len(self.block.rows))))
+
+    def _best_between(
+        self, slots: Ints, abstain: Floats | None, slack: Floats
+    ) -> tuple[Floats, Floats]:
+        """The probabilities (slots × rows) between which no other option beats each slot's."""
+        first, slopes, _ = np.broadcast_arrays(self.first, self.slopes, slack)
+        if abstain is not None:
+            first, slopes = np.vstack([first, abstain + 0 * slack]), np.vstack([slopes, 0 * slack])
+        own_first, own_slope = (np.take_along_axis(x, slots, 0)[:, None] for x in (first, slopes))
+        # Acting wins a tie with abstaining.
+        allowed = np.where(slots == len(self.first), np.nextafter(-slack, -1), slack)[:, None]
+        itself = slots[:, None] == np.arange(len(first))[:, None]
+        room, rise = np.where(itself, 0, first - own_first + allowed), own_slope - slopes
+        low = np.where(rise < 0, room / rise, np.where((rise == 0) & (room < 0), np.inf, -np.inf))
+        return low.max(axis=1), np.where(rise > 0, room / rise, np.inf).min(axis=1)
+
+
+def _chance_between(part: Draws, p: Floats, low: Floats, high: Floats) -> Floats:
+    inside = (p >= low) & (p <= high)
+    if part.weights is None:
+        return np.asarray(inside.view(np.uint8).sum(axis=0, dtype=np.uint32) / len(p))
+    return part.average(inside)
 
 
 def _variance_of_mean(values: Floats, used: Draws, full: Draws) -> Floats:

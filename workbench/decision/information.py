@@ -21,7 +21,7 @@ from workbench.decision.over_table import OverTable, searched
 from workbench.decision.problem import SIMULATED, Appraisal, Problem, step
 from workbench.decision.rare_draws import RARE_DRAWS, rests_on_few_draws
 from workbench.decision.steps import weights_across_steps
-from workbench.display.numbers import number, with_error
+from workbench.display.numbers import decimals, number, with_error
 from workbench.display.result import Result, View, record
 
 _DRAWS = 1000
@@ -51,9 +51,10 @@ class Information(Result):
 
     def _view(self) -> View:
         value = with_error(self.value, self.mcse) if self.mcse > 1e-12 else number(self.value)
+        whole = number(self._promised, decimals(self.mcse) if self.mcse > 1e-12 else None)
         text = (
-            f"Knowing {_KNOWN[self.about]} would save {value} of the expected loss of "
-            f"{number(self._promised)} per row."
+            f"Knowing {_KNOWN[self.about]} would save {value} of the expected loss of {whole} "
+            "per row."
         )
         return View(f"Value of perfect information about the {self.about}", [text])
 

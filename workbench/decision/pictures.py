@@ -14,6 +14,7 @@ from workbench.decision.attitudes import NEUTRAL
 from workbench.decision.choice import ABSTAIN, Choice
 from workbench.decision.costs import on_rows
 from workbench.decision.problem import Problem
+from workbench.decision.tails import support_ends
 from workbench.display.plots import COLOURS, GREY, canvas, colour, literal
 
 if TYPE_CHECKING:
@@ -121,6 +122,7 @@ def _one_row(choice: Choice, position: int, ax: "Axes") -> None:
 
 def _curve(problem: Problem, block: Block, best: float) -> tuple[Floats, Floats]:
     reach = 2.5 * marginal.width(block)
-    low, high = problem.bound.limits or (best - reach, best + reach)
+    around = np.clip([best - reach, best + reach], *support_ends(block))
+    low, high = problem.bound.limits or around
     actions = np.sort(np.append(np.linspace(low, high, 161), best))
     return actions, problem.basis(block).worth(actions[:, None]).objective[:, 0]

@@ -11,9 +11,11 @@ import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.blocks import Block
-from workbench.decision.basis import NEIGHBOURS
+from workbench.core.law import BinaryLaw
+from workbench.decision.attitudes import NEUTRAL
+from workbench.decision.basis import NEIGHBOURS, OverClasses
 from workbench.decision.costs import on_rows
-from workbench.decision.firmness import Spread
+from workbench.decision.firmness import Spread, TwoClassSpread
 from workbench.decision.problem import Appraisal, Problem, step
 from workbench.decision.rare_draws import rests_on_few_draws
 
@@ -127,14 +129,8 @@ def _firmness(
         certain = np.where(rivals < 0, np.nan, 0.0)
         return {"mcse": certain, "p_best": unknown, "action_mcse": 0.0, "disagree": False}
     continuous = problem.bound.actions is None and len(options) == 1
-    if continuous:
-        size = step(basis, options[0], problem.coded)
-        options = options + size * NEIGHBOURS
-    models, rough = basis.by_draw(options)
-    around = Spread(block, problem.source._components, models)
-    spread = around.aligned(rough, exact)
+    spread, action_mcse, apart = _spread(problem, appraisal, continuous)
     slack = appraisal.worth.slack.min(axis=0)
-    action_mcse, apart = around.of_number(rough, size) if continuous else (np.nan, False)
     positions = np.arange(len(exact))[:, None]
     contrasts = (
         1.0 * (positions == a) - (positions == b) for a, b in zip(slots, rivals, strict=True)
@@ -143,10 +139,27 @@ def _firmness(
     if simulated or (continuous and abstain is None):
         p_best = unknown
     else:
-        p_best = np.take_along_axis(spread.p_best(abstain, slack), slots, axis=0)
+        p_best = spread.p_best(slots, abstain, slack)
     return {
         "mcse": np.where(rivals < 0, np.nan, np.stack([spread.mcse(c) for c in contrasts])),
         "p_best": np.where(np.isfinite(exact.min(axis=0)), p_best, np.nan),
         "action_mcse": action_mcse,
         "disagree": spread.disagree(abstain, slack) | apart,
     }
+
+
+def _spread(problem: Problem, appraisal: Appraisal, continuous: bool) -> tuple[Spread, Any, Any]:
+    """The options' spread; for a number also its Monte Carlo error, and whether models differ."""
+    basis, options, components = appraisal.basis, appraisal.options, problem.source._components
+    binary = all(isinstance(law, BinaryLaw) for law in basis.block.laws)
+    if binary and isinstance(basis, OverClasses) and problem.risk is NEUTRAL:
+        costs = basis.costs(options)
+        if np.isfinite(costs).all():
+            return TwoClassSpread.of(basis.block, components, costs), np.nan, False
+    if continuous:
+        size = step(basis, options[0], problem.coded)
+        options = options + size * NEIGHBOURS
+    models, rough = basis.by_draw(options)
+    around = Spread(basis.block, components, models)
+    action_mcse, apart = around.of_number(rough, size) if continuous else (np.nan, False)
+    return around.aligned(rough, appraisal.worth.objective), action_mcse, apart

@@ -34,7 +34,7 @@ def core_weights(nodes: Nodes, block: Block) -> Floats:
     A table that reaches an end of the support has no tail on that side.
     """
     kept = np.ones(nodes.weights.shape, bool)
-    for sign, end in zip((1, -1), _ends(block), strict=True):
+    for sign, end in zip((1, -1), support_ends(block), strict=True):
         tail = np.cumsum(nodes.weights[:, ::sign], axis=1)
         outermost = np.where(tail > 0, tail, 1).min(axis=1)
         least = np.minimum(outermost**0.6, 1e-9) * (nodes.values[:, ::sign][:, 0] != end)
@@ -42,7 +42,8 @@ def core_weights(nodes: Nodes, block: Block) -> Floats:
     return np.asarray(nodes.weights * kept)
 
 
-def _ends(block: Block) -> tuple[Floats, Floats]:
+def support_ends(block: Block) -> tuple[Floats, Floats]:
+    """Each row's least and greatest possible outcome."""
     lower = -_farthest(block, lambda leaf: -leaf.bounds()[0])
     return lower, _farthest(block, lambda leaf: leaf.bounds()[1])
 
@@ -55,7 +56,7 @@ def with_ends(nodes: Nodes, block: Block) -> tuple[Nodes, Floats]:
     """
     middle, width = nodes.quantile(0.5), np.maximum(marginal.width(block), 1)
     added, far = [], []
-    for sign, end in zip((-1, 1), _ends(block), strict=True):
+    for sign, end in zip((-1, 1), support_ends(block), strict=True):
         for distance in (1e20, 1e10)[::-sign]:
             added.append(np.where(np.isinf(end), np.round(middle + sign * distance * width), end))
             far.append(np.isinf(end) & (distance == 1e20))
