@@ -52,7 +52,7 @@ def test_linear_and_lognormal(data):
 
 def test_student_t_is_scipys(data):
     fit = smf.ols(f"y ~ {RIGHT}", data).fit()
-    ours = likelihood(wm.student_t(f"y ~ {RIGHT}"), data, fit.params, sigma=0.8, nu=4.0)
+    ours = likelihood(wm.student_t(f"y ~ {RIGHT}"), data, fit.params, sigma=0.8, nu_above_2=2.0)
     assert ours == approx(stats.t(4, scale=0.8).logpdf(fit.resid).sum())
 
 

@@ -154,6 +154,21 @@ def test_a_declared_logarithm_is_the_lognormal():
     assert list(posterior.predict(new).mean()) == approx(list(reference.predict(new).mean()))
 
 
+def test_censored_rows_get_no_jacobian():
+    y = kinds.POSITIVE.clip(max=2)
+
+    def censored(family, scale):
+        return regression(
+            lambda e, s: pm.Censored("y", family.dist(e, s), None, scale(2.0), observed=scale(y))
+        )
+
+    logged = with_any_draws(censored(pm.Normal, np.log), transform="log")
+    reference = with_any_draws(censored(pm.LogNormal, np.array))
+    theta, rows = logged.sample.theta, np.arange(ROWS)
+    assert logged.density.log_density(theta) == approx(reference.density.log_density(theta))
+    assert logged.density.pointwise(theta, rows) == approx(reference.density.pointwise(theta, rows))
+
+
 def test_simulated_outcomes_can_be_observed_in_place_of_the_real_ones():
     posterior = with_any_draws(regression(kinds.LIKELIHOODS["normal"]))
     density, theta = posterior.density, posterior.sample.theta

@@ -80,7 +80,7 @@ def _prediction(scored: pd.DataFrame, alike: list[str], validated: Validated) ->
         ]
     else:
         small = -scored.loc[alike[0], "elpd_diff"] < SMALL_GAP
-        why = f"less than {SMALL_GAP:.0f}" if small else "within its error"
+        why = f"too small to matter (under {SMALL_GAP:.0f})" if small else "within its error"
         sentences = [
             f"{how}, {best!r} scores highest, but it and {listed(alike)} can't be told apart: "
             f"its lead over {alike[0]!r}, {gap(alike[0])} elpd, is {why}."

@@ -185,8 +185,8 @@ class ModelDensity:
         for target in self.likelihood.targets:
             if target.lags or target.y.ndim == 0:
                 raise NotImplementedError
-            y = target.y[rows.rows]
-            term = self.likelihood.with_jacobian(log_terms(rows.take(target.distribution), y), y)
+            y, distribution = target.y[rows.rows], rows.take(target.distribution)
+            term = self.likelihood.with_jacobian(log_terms(distribution, y), y, distribution)
             terms.append(term.sum(axis=tuple(range(1, term.ndim))) if term.ndim > 1 else term)
         return self.graph.function([pt.add(*terms)], [rows.rows])
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.tensor.elemwise import Elemwise
@@ -63,7 +64,10 @@ class Likelihood:
         self.potentials = [name for name, role in roles.potentials.items() if role == "likelihood"]
         self.joint = self._why_joint()
         self.side = [graph.terms[name] for name in (*self.others, *self.potentials)]
-        terms = [self.with_jacobian(target.terms, target.y) for target in self.targets]
+        terms = [
+            self.with_jacobian(target.terms, target.y, target.distribution)
+            for target in self.targets
+        ]
         if self.joint:
             self.side += terms
             self.terms = pt.zeros(len(self.values()))
@@ -74,9 +78,12 @@ class Likelihood:
         """The log-likelihood. A row of weight 0 is masked, as 0 × −inf would be NaN."""
         return total([pt.switch(pt.neq(weights, 0), weights * self.terms, 0.0), *self.side])
 
-    def with_jacobian(self, terms: Any, y: Any) -> Any:
+    def with_jacobian(self, terms: Any, y: Any, distribution: Any) -> Any:
         if self.roles.transform != "log":
             return terms
+        if distribution is not None and isinstance(distribution.owner.op, CensoredRV):
+            _, lower, upper = distribution.owner.inputs
+            y = pt.switch((y > lower) & (y < upper), y, 0.0)  # A mass has no Jacobian.
         return terms - y.sum(axis=tuple(range(terms.ndim, y.ndim)))
 
     def values(self) -> Floats:

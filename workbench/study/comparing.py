@@ -90,6 +90,8 @@ def compare(
             weights, stacking_findings = scores.stacking()
         parts.append(weights.to_frame())
     table = _ranked(pd.concat([part.reindex([*models, *failures]) for part in parts], axis=1))
+    if validation is None and "elpd" in table:
+        waic_findings = _checked_by_loo(waic_findings, table)
     sampling = gathered(*(about(n, m.findings) for n, m in models.items() if isinstance(m, Fit)))
     doubts = gathered(sampling, scores.findings if scores else ())
     words, verdict_findings = verdict(
@@ -158,6 +160,15 @@ def _ranked(table: pd.DataFrame) -> pd.DataFrame:
         .sort_values(keys, kind="stable")
     )
     return table.loc[order.index].astype(float)
+
+
+def _checked_by_loo(findings: Findings, table: pd.DataFrame) -> Findings:
+    """WAIC's own warning is only a note where LOO, beside it, shows that it is close."""
+    gaps = (table["elpd"] - table.get("elpd_waic", table["elpd"])).abs()
+    return tuple(
+        replace(f, severity="note") if f.code == "waic-variance" and gaps[f.model] < 1 else f
+        for f in findings
+    )
 
 
 def _validated(scores: Scoreboard) -> Validated:

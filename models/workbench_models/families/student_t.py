@@ -15,8 +15,10 @@ from workbench_models.regression import Parts
 def student_t(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
     """Robust regression: y ~ StudentT(nu, η, sigma), with the degrees of freedom estimated.
 
+    The prior is on nu − 2, so that predictions always have a mean and a variance.
+
     Example:
-        >>> model = student_t("stack.loss ~ Air.Flow", priors={"nu": "Gamma(4, 1)"})
+        >>> model = student_t("stack.loss ~ Air.Flow", priors={"nu_above_2": "Gamma(4, 1)"})
     """
     return StudentT(formula=formula, _priors=priors or {})
 
@@ -24,12 +26,13 @@ def student_t(formula: str, *, priors: Mapping[str, str] | None = None) -> Recip
 @record
 class StudentT(Linear):
     family = "student_t"
-    _likelihood = "StudentT(nu, η, sigma)"
+    _likelihood = "StudentT(2 + nu_above_2, η, sigma)"
     _parameters: ClassVar[Mapping[str, Default]] = {
         **Linear._parameters,
-        "nu": Default("Gamma(2, 0.1)", "positive"),
+        "nu_above_2": Default("Gamma(2, 0.1)", "positive"),
     }
 
     def _distribution(self, parts: Parts) -> tuple[Any, dict[str, Any]]:
-        sigma, nu = parts.parameter("sigma"), parts.parameter("nu")
+        sigma = parts.parameter("sigma")
+        nu = pm.Deterministic("nu", 2 + parts.parameter("nu_above_2"))
         return pm.StudentT, {"nu": nu, "mu": parts.eta, "sigma": sigma}
