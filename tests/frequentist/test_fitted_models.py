@@ -8,11 +8,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 import statsmodels.formula.api as smf
-import workbench_models as wm
 from pytest import approx
 from scipy import special, stats
 
 import workbench as wb
+import workbench_models as wm
 
 ratio_test = wb.frequentist.likelihood_ratio_test
 QUICK = {"draws": 500, "tune": 500, "chains": 2, "seed": 1, "progress": False}
