@@ -9,7 +9,7 @@ CANDIDATES := python3.12 python3.13 python3.14 python3 \
 PYTHON ?= $(shell for p in $(CANDIDATES); do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null && echo $$p && break; done)
 
-.PHONY: env demo test test-slow lint bench
+.PHONY: env demo test test-slow lint bench accuracy
 
 env: $(READY)
 
@@ -36,4 +36,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/speed.py $(SIZES)
+
+accuracy: $(READY)
+	$(BIN)/python benchmarks/evidence_zoo.py
+	$(BIN)/python benchmarks/policy_coverage.py
+	$(BIN)/python benchmarks/interval_coverage.py

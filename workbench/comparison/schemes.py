@@ -190,7 +190,7 @@ def groups(labels: Any, *, joint: bool = True, folds: int | None = None) -> Sche
     return Groups(labels, bool(joint), None if folds is None else _whole("folds", folds, 2))
 
 
-def future(*, after: int, horizon: int = 1) -> Scheme:
+def future(after: int, horizon: int = 1) -> Scheme:
     """Score each row past the first ``after``, given all rows up to ``horizon`` before it.
 
     The rows must be in the order of time: the score of row t is log p(yₜ | y₁, …, yₜ₋ₕ).

@@ -95,7 +95,7 @@ class Table:
 def _cell(value: object, places: int | None) -> str:
     if isinstance(value, float | np.floating):
         return number(float(value), places)
-    return "–" if value is None else str(value)
+    return "–" if value is None else str(value).removesuffix(" 00:00:00")
 
 
 def plain(text: str) -> str:

@@ -83,8 +83,8 @@ class LikelihoodRatioTest(Result):
 
 
 def likelihood_ratio_test(
-    null: Fitted,
-    full: Fitted,
+    null_fit: Fitted,
+    full_fit: Fitted,
     *,
     method: Literal["chi-squared", "bootstrap"] = "chi-squared",
     replications: int = 999,
@@ -102,8 +102,8 @@ def likelihood_ratio_test(
     """
     if method not in ("chi-squared", "bootstrap"):
         raise WorkbenchError(f"The method {method!r} is unknown. Use 'chi-squared' or 'bootstrap'.")
-    replications, pair = whole("replications", replications, 19), paired(null, full)
-    settings = null._settings.replaced(seed, executor, progress)
+    replications, pair = whole("replications", replications, 19), paired(null_fit, full_fit)
+    settings = null_fit._settings.replaced(seed, executor, progress)
     low, high = _maximum(pair.null), _maximum(pair.full)
     counts = [identified(pair.null, low), identified(pair.full, high)]
     relation = _relation(pair, counts, settings.seed)

@@ -144,7 +144,7 @@ def _arguments(inputs: Sequence[Any], varying: int) -> list[str]:
 
 
 def kernel_at(model: Any, point: Floats) -> Floats:
-    """The log density and then its gradient, as nutpie will see them, or NaN where the kernel fails."""
+    """The log density and then its gradient, as nutpie will see them. NaN where it fails."""
     theta, gradient, value = np.array(point), np.full(len(point), np.nan), np.full(1, np.nan)
     arrays = (theta, gradient, value, model.user_data)
     model.compiled_logp_func.ctypes(len(point), *(array.ctypes.data for array in arrays))

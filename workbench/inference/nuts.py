@@ -17,7 +17,7 @@ type Progress = Callable[[float], None]
 
 # Learning the posterior's correlations gives several times the effective draws for the same work,
 # while there are enough warm-up draws to learn them from.
-_MOST_CORRELATED = 500
+_MOST_CORRELATED = 100
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",

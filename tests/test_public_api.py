@@ -1,0 +1,94 @@
+"""The public names and signatures are promised for good. docs/api.md is their record."""
+
+import inspect
+import re
+import subprocess
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+
+import workbench as wb
+import workbench_models as wm
+from workbench.comparison.scores import CrossValidation, Loo, Score
+from workbench.decision.decisions import Decisions
+from workbench.study.comparisons import Comparison
+from workbench.study.ensembles import Ensemble
+from workbench.study.fitted import Fit
+from workbench.study.policies import Policy
+from workbench.study.studies import Study
+
+PAGE = Path(__file__).parent.parent / "docs/api.md"
+MODULES = {"wb": wb, "wm": wm} | {
+    f"wb.{name}": getattr(wb, name) for name in ("cv", "losses", "risk", "metrics", "frequentist")
+}
+RESULTS = [
+    Study,
+    Fit,
+    Comparison,
+    Score,
+    CrossValidation,
+    Loo,
+    Ensemble,
+    wb.Predictive,
+    Decisions,
+    Policy,
+]
+SHARED = {"findings", "to_markdown"}
+
+
+def call(name, function):
+    """A signature without its annotations."""
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for key, parameter in inspect.signature(function).parameters.items()
+        if key != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def names(result):
+    bases = [base for base in result.__mro__ if "workbench" in base.__module__]
+    return {field.name for field in fields(result)}.union(*map(vars, bases))
+
+
+def members(result):
+    """Each public attribute and method, with what it stands for."""
+    inherited = SHARED | names(result.__base__) if result.__base__ in RESULTS else SHARED
+    for name in sorted(names(result) - inherited):
+        member, label = getattr(result, name, None), f"{result.__name__}.{name}"
+        if not name.startswith("_"):
+            yield (
+                call(label, member) if inspect.isroutine(member) and callable(member) else label,
+                member,
+            )
+
+
+def public():
+    for prefix, module in MODULES.items():
+        for name in module.__all__:
+            thing, label = getattr(module, name), f"{prefix}.{name}"
+            if thing in (wb.Predictive, wb.WorkbenchError):
+                yield label, thing
+            elif not inspect.ismodule(thing):
+                yield call(label, thing), thing
+    for result in RESULTS:
+        yield from members(result)
+
+
+def test_the_api_is_exactly_what_its_page_records():
+    recorded = re.findall(r"^\| `(.+?)` \|", PAGE.read_text(encoding="utf-8"), re.M)
+    assert sorted(recorded) == sorted(label for label, _ in public())
+
+
+@pytest.mark.parametrize(
+    ("code", "heavy"),
+    [
+        ("pass", "numpy"),
+        ("wb.decide(wb.Predictive.from_probabilities([[1, 0]]), wb.losses.zero_one())", "pymc"),
+    ],
+)
+def test_light_uses_import_nothing_heavy(code, heavy):
+    script = f"import sys, workbench as wb; {code}; sys.exit({heavy!r} in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
