@@ -104,6 +104,16 @@ def single(table: pd.DataFrame, name: str) -> pd.Series:
     return table[name]
 
 
+def unmarked(column: pd.Series, dialect: Dialect) -> pd.Series:
+    """A mark such as -999 means missing however the number is written or stored."""
+    if not dialect.na_values or is_text(column):
+        return column
+    marks: list[object] = list(dialect.na_values)
+    if pd.api.types.is_numeric_dtype(column):
+        marks = list(pd.to_numeric(pd.Series(marks), errors="coerce").dropna())
+    return column.mask(column.isin(marks))
+
+
 def is_text(column: pd.Series) -> bool:
     """Other columns come from Parquet, whose types are taken at their word."""
     return isinstance(column.dtype, pd.StringDtype)

@@ -10,9 +10,8 @@ from workbench.cli.calls import called, offered
 from workbench.cli.outputs import exit_code, require_outputs, say
 from workbench.cli.rows import described, training_rows
 from workbench.cli.tables import Dialect
-from workbench.core.errors import WorkbenchError, counted, listed
+from workbench.core.errors import WorkbenchError, counted, listed, naming
 from workbench.study.comparing import _wanted
-from workbench.study.reading import naming
 from workbench_models.outcomes import Classes
 
 MOST_DRAWS = 1_000_000

@@ -18,8 +18,8 @@ from workbench.display.tables import WIDTH, Table
 FORMULAS = {
     "size": "diagnosis ~ log(worst_area)",
     "size+texture": "diagnosis ~ log(worst_area) + worst_texture",
-    "size+shape": "diagnosis ~ log(worst_area) + worst_concave_points",
-    "all three": "diagnosis ~ log(worst_area) + worst_texture + worst_concave_points",
+    "size+shape": "diagnosis ~ log(worst_area) + mean_concave_points",
+    "all three": "diagnosis ~ log(worst_area) + worst_texture + mean_concave_points",
 }
 COSTS = {"treat": {"benign": 1, "malignant": 0}, "discharge": {"benign": 0, "malignant": 100}}
 ABSTAIN = 0.25

@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.cli.columns import Cells, matched, named, single
 from workbench.cli.rows import about_file
-from workbench.cli.tables import Dialect, key, read_table
+from workbench.cli.tables import Dialect, Misread, key, read_table
 from workbench.core.errors import WorkbenchError, listed
 from workbench_models.formulas.labels import codes_in
 
@@ -26,12 +26,11 @@ def read_costs(
             )
         try:
             table = named(read_table(path, dialect, ["action"]), ["action"])
-        except WorkbenchError as error:
-            # The options that its message would go on to offer are those of the new rows.
-            cause = str(error).split(" If ")[0].split(" For another ")[0]
+        except Misread as error:
             header = ",".join(map(str, ["action", *classes]))
             raise WorkbenchError(
-                f"{cause} A loss file starts with the header {header}, with no title above it."
+                f"{error.cause} A loss file starts with the header {header}, with no title above "
+                "it, and each row has as many values."
             ) from None
         actions = _actions(single(table, "action"), dialect)
         costs = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.cli.columns import MISSING, Cells, is_text, named, single
+from workbench.cli.columns import MISSING, Cells, is_text, named, single, unmarked
 from workbench.cli.tables import Dialect, read_table
 from workbench.core.errors import WorkbenchError, counted, listed
 from workbench_models.formulas.syntax import Node, parsed
@@ -51,21 +51,21 @@ def training_rows(
                 as_labels = name in labels or not cells.look_like_numbers()
                 cure = f"If it is a factor, write C({Node('name', name)})."
             columns[name] = cells.labels() if as_labels else cells.numbers(cure)
-    return pd.DataFrame(columns, table.index)
+    return pd.DataFrame({n: unmarked(x, dialect) for n, x in columns.items()}, table.index)
 
 
 def new_rows(path: Path, dialect: Dialect, levels: Levels) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table as it was typed, and the columns in ``levels`` as models read them."""
     with about_file(path):
         typed = read_table(path, dialect, list(levels))
-        table, frame = named(typed, levels), pd.DataFrame(index=typed.index)
+        table, columns = named(typed, levels), {}
         for name, known in levels.items():
             column = single(table, name)
             if is_text(column):
                 cells = Cells.of(column, dialect)
                 column = cells.numbers() if known is None else cells.labels(known)
-            frame[name] = column
-    return typed, frame
+            columns[name] = unmarked(column, dialect)
+    return typed, pd.DataFrame(columns, typed.index)
 
 
 def levels_in(states: Iterable[Mapping[str, Any]]) -> Levels:

@@ -24,6 +24,14 @@ _TOTALS = ("total", "totals", "grand total", "sum")
 _UNREADABLE = (ValueError, csv.Error, zipfile.BadZipFile, ArrowException, CalamineError)
 
 
+class Misread(WorkbenchError):
+    """The cure is an option that only the table of rows has."""
+
+    def __init__(self, cause: str, cure: str) -> None:
+        super().__init__(f"{cause} {cure}".strip())
+        self.cause = cause
+
+
 @dataclass(frozen=True)
 class Dialect:
     """What the options say about a file."""
@@ -61,9 +69,14 @@ def read_table(path: Path, dialect: Dialect, wanted: Collection[str]) -> pd.Data
         raise _too_large(f"{cells.shape[1]:,} columns", f"{MOST_COLUMNS:,}")
     table = cells if path.suffix.lower() == ".parquet" else _under_header(cells, wanted)
     if absent := [name for name in wanted if key(name) not in map(key, table.columns)]:
-        raise WorkbenchError(_no_column(path, absent, list(table.columns)))
+        raise _no_column(path, absent, list(table.columns))
     if table.empty:
         raise WorkbenchError("It has a header, but no rows.")
+    if table is not cells and (short := table.isna().any(axis=1)).any():
+        raise WorkbenchError(
+            f"Row {listed(table.index[short])} has fewer values than the header, so they may lie "
+            "in the wrong columns. Add the separators, or delete the row if it is a remark."
+        )
     _refuse_totals(table)
     return table
 
@@ -92,7 +105,7 @@ def _cells(path: Path, dialect: Dialect) -> pd.DataFrame:
             if readers[path.suffix.lower()] is _text
             else f"Is it a whole {path.suffix} file, with no password?"
         )
-        raise WorkbenchError(f"It can't be read as a table ({error!s:.200}). {cure}") from None
+        raise Misread(f"It can't be read as a table ({error!s:.200}).", cure) from None
 
 
 def _text(path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -109,7 +122,7 @@ def _text(path: Path, dialect: Dialect) -> pd.DataFrame:
         skip_blank_lines=False,
         skipinitialspace=True,
     )
-    return grid.fillna("").set_axis(grid.index + 1 + dialect.skip_rows)
+    return grid.set_axis(grid.index + 1 + dialect.skip_rows)
 
 
 def _workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -167,26 +180,27 @@ def _too_large(size: str, limit: str) -> WorkbenchError:
 
 
 def _under_header(grid: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
-    filled = grid.apply(lambda column: column.str.strip() != "")
+    filled = grid.apply(lambda column: column.fillna("").str.strip() != "")
     grid = grid.loc[filled.any(axis=1), filled.any(axis=0)] if grid.size else grid
     if grid.empty:
         raise WorkbenchError("It is empty.")
-    keys, top = set(map(key, wanted)), grid.head(_HEADER_WITHIN).to_numpy()
+    keys, top = set(map(key, wanted)), grid.head(_HEADER_WITHIN).fillna("").to_numpy()
     place = max(range(len(top)), key=lambda row: len(keys.intersection(map(key, top[row]))))
     return grid.iloc[place + 1 :].set_axis(list(top[place]), axis=1)
 
 
-def _no_column(path: Path, absent: list[str], header: list[str]) -> str:
-    message = f"It has no column {listed(absent)}. Its header reads {listed(header, 12)}."
+def _no_column(path: Path, absent: list[str], header: list[str]) -> Misread:
+    cause = f"It has no column {listed(absent)}. Its header reads {listed(header, 12)}."
     if path.suffix.lower() == ".xlsx":
-        return f"{message} For another sheet than the first, give --sheet."
+        return Misread(cause, "For another sheet than the first, give --sheet.")
     if path.suffix.lower() == ".parquet":
-        return message
+        return Misread(cause, "")
     if len(absent) == 1 and all(key(part) in key(absent[0]) for part in header):
-        return "It has a single column, and so no separator to be found. Give --separator ,"
-    return (
-        f"{message} If that is a title, give --skip-rows with the number of lines above the "
-        "header; if it is split wrongly, give --separator."
+        return Misread("It has a single column, so no separator was found.", "Give --separator ,")
+    return Misread(
+        cause,
+        "If that is a title, give --skip-rows with the number of lines above the header; if it is "
+        "split wrongly, give --separator.",
     )
 
 
