@@ -33,12 +33,12 @@ def test_failing_models_cost_nothing_else():
     failed = {f.model: f.message for f in study.findings if f.code == "fit-failed"}
     assert "KeyError: 'absent'" in failed["raises"] and "density is zero" in failed["zero"]
     assert "zero" not in study
-    with pytest.raises(wb.WorkbenchError, match="'zero' has no fit.*density is zero"):
+    with pytest.raises(wb.WorkbenchError, match=r"'zero' has no fit.*density is zero"):
         study["zero"]
 
 
 def test_a_study_with_no_fit_is_an_error():
-    with pytest.raises(wb.WorkbenchError, match="'zero'.*density is zero"):
+    with pytest.raises(wb.WorkbenchError, match=r"'zero'.*density is zero"):
         wb.fit({"zero": impossible()}, **QUICK)
 
 

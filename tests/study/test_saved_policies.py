@@ -96,7 +96,7 @@ def test_python_models_and_their_data_are_handed_back(lines, tmp_path):
         wb.load(path)
     with pytest.raises(wb.WorkbenchError, match="data=<the training data>"):
         wb.load(path, models={"mine": line})
-    with pytest.raises(wb.WorkbenchError, match="'mine'.*not the model that was saved"):
+    with pytest.raises(wb.WorkbenchError, match=r"'mine'.*not the model that was saved"):
         wb.load(path, models={"mine": line}, data=ROWS[1:])
     for handed in (
         {"models": {"mine": line, "idle": 0}, "data": ROWS},

@@ -83,7 +83,7 @@ def written(sd=3, cap=50, upper=40, name="x", low=0, size=2, noise=1, factor=2, 
         ({"name": "z"}, "the input 'x'"),
         # These give the same density at every draw and training row.
         ({"cap": 60}, "higher inputs"),
-        ({"upper": 45}, "higher outcomes"),
+        ({"upper": 45}, "bounds of the outcome"),
         ({"low": 0.1}, "bounds or transform of 'sigma'"),
         ({"transform": transforms.ordered}, "'b'"),
     ],

@@ -5,12 +5,15 @@ Saved files keep them, so the way they are worked out belongs to the file format
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from pymc.logprob.basic import transformed_conditional_logp
 
 from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError
+from workbench.core.law import NumberLaw
 from workbench.inference.density import ModelDensity
 from workbench.inference.elementwise import widened
 from workbench.inference.functions import Function
@@ -28,7 +31,7 @@ _PHRASES = {
     "input": "the values of the input {!r}",
     "columns": "the column labels of the input {!r}",
     "likelihood": "the likelihood of {}",
-    "beyond": "the likelihood with {} than in training",
+    "beyond": "{}",
     "transform": "the bounds or transform of {!r}",
 }
 _TOLERANCES = {"observed": 1e-10, "input": 1e-10, "columns": 1e-10, "beyond": 1e-5}
@@ -88,12 +91,11 @@ def beyond_data(density: ModelDensity, points: Floats) -> Sketches:
     for what, variables in moving.items():
         for way, sign in (("higher", 1), ("lower", -1)) if variables else ():
             moved = {x: _shifted(graph.known[x], sign) for x in variables}
-            try:
-                sketch = np.sum(_sketches(graph, outputs, points, moved), axis=0).tolist()
-            except Exception:  # An index has left its table, or the user's code objects.
-                sketch = [0.0, 0.0]
-            found[f"beyond:{way} {what}"] = sketch
-    return found
+            key = f"beyond:the likelihood of {way} {what} than in training"
+            found[key] = [0.0, 0.0]
+            with suppress(Exception):  # An index has left its table, or the user's code objects.
+                found[key] = np.sum(_sketches(graph, outputs, points, moved), axis=0).tolist()
+    return found | {"beyond:the bounds of the outcome": _sketch(_bounds(density, points))}
 
 
 def differences(saved: Mapping[str, Sequence[float]], now: Sketches) -> list[str]:
@@ -112,6 +114,15 @@ def _agree(key: str, saved: Sequence[float], now: Sequence[float]) -> bool:
     # Data may be in tiny units, but a logarithm near 0 is a difference of larger terms.
     size = now[1] + (kind in ("prior", "likelihood", "beyond"))
     return bool(np.allclose(saved, now, 0, _TOLERANCES.get(kind, 1e-7) * size))
+
+
+def _bounds(density: ModelDensity, points: Floats) -> Any:
+    rows = np.arange(density.rows)
+    with suppress(WorkbenchError):  # It makes no predictions.
+        if isinstance(law := density.law(points, rows), NumberLaw):
+            ends = np.array([np.broadcast_to(x, (len(points), len(rows))) for x in law.bounds()])
+            return np.where(np.isfinite(ends), ends, 0)
+    return []
 
 
 def _inputs(graph: ModelGraph) -> list[Any]:

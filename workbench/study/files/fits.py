@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 
 from workbench.core.arrays import Floats
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, naming
 from workbench.core.findings import Finding, Findings, gathered
 from workbench.core.protocols import Sample
 from workbench.core.recipe import Recipe
@@ -22,7 +22,7 @@ from workbench.study.files.archive import Archive, State, escaped, versions
 from workbench.study.files.handed_back import options_state, with_options
 from workbench.study.files.values import findings_state, of_type, restored_findings
 from workbench.study.fitted import Fit
-from workbench.study.reading import checked, naming, read
+from workbench.study.reading import checked, read
 from workbench.study.running import Settings
 from workbench_models import recipes, states
 

@@ -44,6 +44,8 @@ def restored_study(manifest: State, archive: Archive, models: Any, data: Any) ->
     rows = None if state["rows"] is None else restored_frame(state["rows"], archive)
     handed = handed_models(models, state["fits"], has_data=rows is not None)
     names = [own["name"] for own in state["fits"]]
+    if not names:
+        raise ValueError("it lists no models")
     if unknown := [name for name in handed if name not in names and name not in failures]:
         raise WorkbenchError(f"It has no model {listed(unknown)}; it has {listed(names, 20)}.")
     data = as_fitted(data, state["fits"])
