@@ -1,7 +1,7 @@
 """What the report says of the ranking, of each model and of a policy."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -91,7 +91,7 @@ def model_section(comparison: "Comparison", name: str) -> Section:
             name, [Block("", [f.message for f in comparison._failures if f.model == name])]
         )
     if isinstance(model, Fit):
-        blocks = [_priors(model), Block("Posterior", list(model._view().parts)), _check(model)]
+        blocks = [_priors(model), _posterior(model), _check(model)]
     else:
         blocks = [Block("", ["Only its log-likelihood was given, so its priors are unknown."])]
     if (score := _score(comparison, name)) is not None:
@@ -128,6 +128,16 @@ def _priors(fit: Fit) -> Block:
     view = built._view()
     meaning = [part for part in view.parts if isinstance(part, str)]
     return Block("Model and priors", meaning, built.priors(), view.title)
+
+
+def _posterior(fit: Fit) -> Block:
+    """A catalogue model shows its coefficients and effects in the data's units only."""
+    facts, table = fit._view().parts
+    assert isinstance(table, Table)
+    if (built := fit._posterior.built) is not None:
+        variables = table.frame.index.str.split("[").str[0]
+        table = replace(table, frame=table.frame[~variables.isin(["standardised", *built.effects])])
+    return Block("Posterior", [facts, table])
 
 
 def _check(fit: Fit) -> Block:
