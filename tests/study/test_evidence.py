@@ -261,3 +261,34 @@ def test_tempering_copes_with_a_prior_too_vague_to_start_from():
     draws = np.random.default_rng(0).gamma(6.0001, 1 / (1e-4 + Y @ Y / 2), SIZE)
     truth = stats.multivariate_t(shape=np.eye(12), df=2e-4).logpdf(Y)
     assert_right(wb.evidence(given(model, {"tau": draws}), "tempered"), truth)
+
+
+@pytest.mark.parametrize("mean", [1.0, 6.0])
+def test_a_prior_that_lets_a_scale_go_negative_is_noticed(mean):
+    """The lost share is the normal probability below zero."""
+    with pm.Model() as model:
+        pm.Normal("y", 0, pm.Normal("sigma", mean, 1), observed=Y)
+    draws, truth = from_grid(
+        lambda s: NORMAL(s - mean) + stats.norm.logpdf(Y[:, None], 0, s).sum(0), 0, 12
+    )
+    evidence = wb.evidence(given(model, {"sigma": draws}))
+    if mean > 5:
+        assert_right(evidence, truth)
+    else:
+        assert not evidence.reliable
+        [finding] = [f for f in evidence.findings if f.code == "parameter-out-of-range"]
+        share = float(finding.message.split()[1].rstrip("%")) / 100
+        assert share == approx(stats.norm.cdf(-mean), abs=0.02)
+
+
+def test_a_parameter_that_only_underflows_is_in_range():
+    with pm.Model() as model:
+        pm.Normal("y", 0, pm.math.exp(pm.Normal("t", 0, 1000)), observed=Y)
+    draws, truth = from_grid(
+        lambda t: (
+            stats.norm.logpdf(t, 0, 1000) + stats.norm.logpdf(Y[:, None], 0, np.exp(t)).sum(0)
+        ),
+        -3,
+        3,
+    )
+    assert_right(wb.evidence(given(model, {"t": draws})), truth)

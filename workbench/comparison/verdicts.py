@@ -80,7 +80,11 @@ def _prediction(scored: pd.DataFrame, alike: list[str], validated: Validated) ->
         ]
     else:
         small = -scored.loc[alike[0], "elpd_diff"] < SMALL_GAP
-        why = f"too small to matter (under {SMALL_GAP:.0f})" if small else "within its error"
+        why = (
+            f"too small to matter (under {SMALL_GAP:.0f})"
+            if small
+            else f"under {_errors_needed(validated.count):.0f} standard errors"
+        )
         sentences = [
             f"{how}, {best!r} scores highest, but it and {listed(alike)} can't be told apart: "
             f"its lead over {alike[0]!r}, {gap(alike[0])} elpd, is {why}."
@@ -90,8 +94,8 @@ def _prediction(scored: pd.DataFrame, alike: list[str], validated: Validated) ->
             sentences.append(f"{listed(behind)} {verb} {gap(behind[0])}.")
     if validated.count < FEW_UNITS:
         sentences.append(
-            f"With only {counted(validated.count, validated.unit)} these errors are rough, so a "
-            f"lead counts only beyond {_errors_needed(validated.count):.0f} of them."
+            f"With only {counted(validated.count, validated.unit)} the errors are rough, so a "
+            f"lead must reach {_errors_needed(validated.count):.0f} of them."
         )
     return sentences
 

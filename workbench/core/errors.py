@@ -22,7 +22,10 @@ def naming(model: str) -> Iterator[None]:
 def listed(items: Iterable[object], most: int = 5) -> str:
     """Name the first few of some rows, columns or models in a message."""
     things = list(items)
-    shown = ", ".join(repr(str(x)) if isinstance(x, str) else str(x).removesuffix(" 00:00:00") for x in things[:most])
+    shown = ", ".join(
+        repr(str(x)) if isinstance(x, str) else str(x).removesuffix(" 00:00:00")
+        for x in things[:most]
+    )
     return shown if len(things) <= most else f"{shown} and {len(things) - most:,} more"
 
 

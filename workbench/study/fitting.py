@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, naming
 from workbench.core.findings import Finding, gathered
 from workbench.core.seeds import derived
 from workbench.inference.handed_in import adopted
@@ -15,7 +15,7 @@ from workbench.inference.nuts import Sampling
 from workbench.inference.sampling import Drawn
 from workbench.study.cache import Cache
 from workbench.study.fitted import Fit
-from workbench.study.reading import candidates, checked, complete_rows, naming, read
+from workbench.study.reading import candidates, checked, complete_rows, read
 from workbench.study.running import Settings, fresh_seed
 from workbench.study.scheduling import failure, sample_all
 from workbench.study.studies import Study

@@ -16,12 +16,14 @@ from workbench.core.findings import Finding
 from workbench.core.integral import Integral
 from workbench.core.seeds import stream
 from workbench.inference.density import ModelDensity
+from workbench.inference.parameter_ranges import ParameterRanges
 from workbench.inference.prior_audit import PriorAudit
 from workbench.inference.prior_draws import PriorSimulator
 
 # What a distribution raises where it has no random method, or extreme parents put it out of range.
 _CANNOT_DRAW = (NotImplementedError, ValueError, OverflowError, AssertionError)
 _ROUGHEST = 0.03
+_PROBES, _RANGE_DRAWS = 24, 4000
 
 
 class Prior:
@@ -63,7 +65,7 @@ class Prior:
                 mass = self._integrated_mass(rng)
                 counted = [name for name in counted if name not in self._involved]
         mass = mass.times(Integral(audit.ordering_mass(counted), 0.0))
-        return mass.noting(*self._renormalised(mass), *self._undeclared())
+        return mass.noting(*self._renormalised(mass), *self._undeclared(), *self._out_of_range(rng))
 
     @cached_property
     def fingerprint(self) -> dict[str, tuple[float, ...]]:
@@ -181,6 +183,26 @@ class Prior:
             )
         return [Finding("prior-renormalised", "note", message)]
 
+    def _out_of_range(self, rng: Rng) -> list[Finding]:
+        """The density is zero there, so the model as written has lost that share of its mass."""
+        graph, audit, ranges = self._graph, self._audit, ParameterRanges(self._graph)
+        # Far probes spare most models the simulation.
+        start = self._draws[0]
+        steps = rng.standard_cauchy((_PROBES // 2, graph.dim)) * 3 * (abs(start) + 1)
+        steps[:, columns_of(self._density, graph.discrete)] = 0
+        probed = ranges.broken(ranges.names, start + np.concatenate([steps, -steps]))
+        for name in (name for name, broken in probed.items() if broken.any()):
+            involved = audit.lineage([*ranges.parents([name]), *self._irregular])
+            if not {*audit.improper, *self._custom}.isdisjoint(involved):
+                continue
+            simulate = PriorSimulator(graph, involved, audit.cut, audit.ordered)
+            with suppress(*_CANNOT_DRAW):
+                theta, logs = self._weighted(simulate, _RANGE_DRAWS, rng)
+                lost = ranges.broken([name], theta)[name] & np.isfinite(logs)
+                if lost.sum() >= 5 and (share := special.softmax(logs)[lost].sum()) > 0.002:
+                    return [_range_finding(name, ranges.parents([name]), float(share))]
+        return []
+
     def _undeclared(self) -> list[Finding]:
         names = [name for name in self._density.structure.undeclared if name in self._potentials]
         if not names:
@@ -191,6 +213,16 @@ class Prior:
             f"wb.Candidate(model, potentials={{{names[0]!r}: 'prior' or 'likelihood'}})."
         )
         return [Finding("evidence-undeclared-potential", "warning", message)]
+
+
+def _range_finding(name: str, parents: list[str], share: float) -> Finding:
+    message = (
+        f"About {share:.1%} of the prior of {listed(parents)} puts a parameter of {name!r} out of "
+        "its range, such as a negative scale. The evidence counts that part as lost, and is too "
+        "low for the model that was sampled. Keep the parameter in range: use pm.HalfNormal, "
+        "pm.Truncated, an ordered transform or a link function."
+    )
+    return Finding("parameter-out-of-range", "warning", message)
 
 
 def _effective(logs: Floats) -> float:

@@ -1,7 +1,6 @@
 """Score several models on the same units, by cross-validation or WAIC."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from workbench.comparison.scoreboard import Scoreboard
 from workbench.comparison.scores import Score
 from workbench.comparison.tally import Unscored
 from workbench.core.comparability import Alignment, align
-from workbench.core.errors import WorkbenchError, listed
+from workbench.core.errors import WorkbenchError, listed, naming
 from workbench.core.findings import Finding, about, gathered
 from workbench.core.protocols import Outcome, Runner
 from workbench.core.seeds import stream
@@ -60,20 +59,12 @@ def _named(name: str | None, message: str) -> str:
     return f"Model {name!r}: {message}" if name else message
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except WorkbenchError as error:
-        raise WorkbenchError(_named(name, str(error))) from None
-
-
 def _aligned(models: Mapping[str, Any], target: Target) -> tuple[dict[str, Source], Alignment]:
     if not models:
         raise WorkbenchError("There are no models to compare.")
     sources = {}
     for name, model in models.items():
-        with _naming(name):
+        with naming(name):
             sources[name] = source_of(model, target)
     return sources, align({name: source.outcome for name, source in sources.items()})
 
@@ -114,7 +105,7 @@ def _board(
     scores: dict[str, Score] = {}
     failures: list[Finding] = []
     for name, source in sources.items():
-        with _naming(name):
+        with naming(name):
             try:
                 doubts.check_applies(source.structure, scheme)
                 scores[name] = score(
