@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from workbench.decision.loss import Loss
-    from workbench.study.by_loss import LossComparison
+    from workbench.study.loss_comparisons import LossComparison
     from workbench.study.policies import Policy
 
 PREDICTIVE_METHODS = ("stacking", "pseudo-bma")

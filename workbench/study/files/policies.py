@@ -95,8 +95,9 @@ def _without_rows(fit: Fit, state: State) -> Fit:
         shares, classes = state["prevalence"], posterior.outcome.classes
         shares = None if classes is None else np.array(shares, float).reshape(len(classes))
         seen = {key: [float(total), float(size)] for key, (total, size) in state["seen"].items()}
-        parts = {field.name: getattr(fit, field.name) for field in fields(fit)}
-        return _RowlessFit(**parts | {"_posterior": Rowless.of(posterior, shares, seen)})
+        parts: dict[str, Any] = {field.name: getattr(fit, field.name) for field in fields(fit)}
+        parts["_posterior"] = Rowless.of(posterior, shares, seen)
+        return _RowlessFit(**parts)
     if state["sources"] is None:
         return replace(fit, _posterior=replace(posterior, frame=None))
     sources = dict(map(restored_value, state["sources"]))

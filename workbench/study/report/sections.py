@@ -126,7 +126,7 @@ def _priors(fit: Fit) -> Block:
     if built is None:
         return Block("Model and priors", code=fit._posterior.density.graph.model.str_repr())
     view = built._view()
-    meaning = [part for part in view.parts if isinstance(part, str)]
+    meaning: list[str | Table] = [part for part in view.parts if isinstance(part, str)]
     return Block("Model and priors", meaning, built.priors(), view.title)
 
 
