@@ -153,3 +153,61 @@ def test_training_rows_are_recognised():
     assert posterior.predict(FRAME).origin == "training"
     assert posterior.predict(FRAME[::-1]).origin == "training"
     assert posterior.predict(FRAME + 0.01).origin == "new"
+
+
+@pytest.mark.parametrize("frame", [FRAME.sort_values("u"), pd.concat([FRAME, FRAME[:3]])])
+def test_the_wrong_scale_is_refused_where_the_model_sorted_or_dropped_rows(frame):
+    posterior, _ = fitted(lambda: pm.Normal("b") * pm.Data("u", x - 3), frame=frame)
+    with pytest.raises(WorkbenchError, match="wrong scale"):
+        posterior.predict(FRAME)
+    posterior, draws = fitted(lambda: pm.Normal("b") * pm.Data("u", x), frame=frame)
+    assert list(posterior.predict(FRAME).mean()) == approx(draws["b"].mean() * x)
+
+
+@pytest.mark.parametrize(
+    "dose",
+    [
+        lambda: pm.Data("dose", 2.0),
+        lambda: np.full(ROWS, 2.0),
+        lambda: pm.Data("dose", [2.0, 2, 2, 2])[pm.Data("g", GROUP)],
+    ],
+    ids=["scalar", "built in", "by group"],
+)
+def test_a_column_that_the_model_holds_fixed_is_flagged_where_it_changes(dose):
+    frame = FRAME.assign(dose=2.0, g=GROUP)
+    posterior, _ = fitted(lambda: pm.Normal("b") * pm.Data("u", x) * dose(), frame=frame)
+    assert not posterior.predict(frame).findings
+    [finding] = posterior.predict(frame.assign(dose=5.0)).findings
+    assert finding.code == "input-ignored" and "'dose'" in finding.message
+
+
+def test_a_latent_drawn_without_its_measurement_is_flagged():
+    def mean():
+        latent = pm.Normal("latent", shape=ROWS)
+        pm.Normal("measured", latent, 0.3, observed=pm.Data("v", X[:, 1]))
+        return latent + pm.Data("u", x)
+
+    posterior, _ = fitted(mean, target=("y",))
+    assert [finding.code for finding in posterior.predict(FRAME).findings] == ["input-ignored"]
+
+
+def test_an_observed_mediator_is_an_input():
+    def mean():
+        return pm.Normal("b") * pm.Normal("mediator", pm.Normal("a"), observed=pm.Data("u", x))
+
+    posterior, draws = fitted(mean, target=("y",))
+    assert posterior.predict({"u": [3.0]}).mean().item() == approx(3 * draws["b"].mean())
+
+
+def test_a_column_of_correlated_effects_is_drawn_for_a_new_group():
+    """Both ways of indexing are one model."""
+
+    def predicted(column):
+        def mean():
+            effects = pm.MvNormal("u", [1, 2], [[4, 1], [1, 1]], shape=(4, 2))
+            group = pm.Data("g", GROUP)
+            return column(effects, group, 0) + column(effects, group, 1)
+
+        return list(fitted(mean)[0].predict({"g": [0, 9]}, ["g"]).mean())
+
+    assert predicted(lambda u, g, i: u[g, i]) == approx(predicted(lambda u, g, i: u[g][:, i]))

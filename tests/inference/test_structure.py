@@ -4,6 +4,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from model_kinds import GROUP, REAL, ROWS, X, with_any_draws
+from scipy import stats
 
 from workbench import WorkbenchError
 from workbench.inference.series import lags_among
@@ -66,3 +67,31 @@ def test_fractions_cut_by_a_discrete_likelihood_are_refused():
         with_any_draws(through_data)
     with pytest.raises(WorkbenchError, match=r"0\.9"):
         with_any_draws(through_frame, frame=pd.DataFrame({"y": y}))
+
+
+@pytest.mark.parametrize("scale", [stats.zscore, np.log, np.log1p])
+def test_a_panels_rescaled_lag_is_noticed_and_a_close_predictor_is_not(scale):
+    rng = np.random.default_rng(0)
+    panel = np.exp(rng.normal(size=(10, 9)).cumsum(axis=1) / 3)
+    y = panel[:, 1:].ravel()
+    assert lags_among([scale(panel[:, :-1].ravel())], y) == (1,)
+    assert lags_among([scale(y * np.exp(rng.normal(0, 0.01, 80)))], y) == ()
+
+
+def test_lags_are_noticed_inside_the_graph_and_in_several_series():
+    series = np.random.default_rng(0).normal(size=(60, 2)).cumsum(axis=0)
+    with pm.Model() as joined:
+        data = pm.Data("series", series[:, 0])
+        pm.Normal("y", pm.Normal("b") * pm.math.concatenate([[0.0], data[:-1]]), observed=data)
+    with pm.Model() as several:
+        pm.Normal("y", series[:-2] @ pm.Normal("b", shape=(2, 2)), observed=series[2:])
+    assert with_any_draws(joined).density.structure.lags == (1,)
+    assert with_any_draws(several).density.structure.lags == (2,)
+
+
+def test_the_complement_of_a_balanced_column_is_no_shuffle():
+    treated = np.arange(ROWS) < ROWS / 2
+    frame = pd.DataFrame({"y": REAL, "treated": 1.0 * treated})
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * pm.Data("control", 1.0 - treated), observed=REAL)
+    assert with_any_draws(model, frame=frame).outcome.labelled

@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from conjugate import line
+from exact_draws import SIZE, given
 from pytest import approx
 from scipy import special, stats
 
@@ -125,3 +126,34 @@ def test_a_bambi_fit_compares_with_a_catalogue_model():
     other = wb.fit({"other": wm.linear("y ~ x")}, data.assign(y=data["y"] + 1), **QUIET)["other"]
     with pytest.raises(wb.WorkbenchError, match="different outcomes"):
         wb.compare({"bambi": tree, "other": other})
+
+
+def test_a_row_that_bounds_a_parameter_is_not_trusted_to_psis():
+    """Under a Pareto prior, Uniform(0, θ) has a Pareto posterior and a closed-form evidence."""
+    y = np.r_[np.random.default_rng(0).uniform(size=14), 1.3]
+    with pm.Model() as model:
+        pm.Uniform("y", 0, pm.Pareto("theta", 2, 0.5, initval=4), observed=y)
+    draws = stats.pareto(17, scale=1.3).rvs(SIZE, random_state=0)
+    fit = given(model, {"theta": draws})
+    plain = wb.loo(fit, repair=False)
+    assert list(plain.table.index[~plain.table.reliable]) == [14]
+    exact = np.log(16 / 17) + 16 * np.log(y[:14].max()) - 17 * np.log(1.3)
+    repaired = wb.loo(fit).table.loc[14]
+    assert repaired.elpd == approx(exact, abs=4 * repaired.mcse) and repaired.mcse < 0.2
+
+
+def test_group_labels_are_refused_for_a_model_that_sorted_its_rows():
+    frame = pd.DataFrame({"y": EXACT.y, "site": SITE})
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu"), observed=np.sort(frame.y))
+    study = wb.fit({"m": model}, frame, sampler="laplace", **QUIET)
+    with pytest.raises(wb.WorkbenchError, match="another order"):
+        scored(study, wb.cv.groups(frame.site))
+
+
+def test_a_refit_that_leaves_a_flat_prior_alone_names_it():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("level", shape=4)[SITE], observed=EXACT.y)
+    study = wb.fit({"m": model}, sampler="laplace", **QUIET)
+    with pytest.raises(wb.WorkbenchError, match="bear on some of 'level'"):
+        scored(study, wb.cv.groups(SITE))

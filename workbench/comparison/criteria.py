@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.comparison.doubts import of_potentials
 from workbench.comparison.views import SummedOver, differentiable
 from workbench.core.arrays import Floats
 from workbench.core.errors import counted, listed
@@ -32,7 +33,11 @@ def information_criteria(density: Density, chains: Floats, rows: int) -> Criteri
         return Criteria(findings=uncountable)
     require_moderate(density.dim)
     best = _maximum(density, chains)
-    k, n, findings = len(best.point), rows + density.structure.side_rows, []
+    k, n, findings = (
+        len(best.point),
+        rows + density.structure.side_rows,
+        [*of_potentials(density.structure)],
+    )
     if best.problem == "boundary":
         message = (
             f"The likelihood has no inner maximum: {best.reason}. AIC and BIC use its limit "
@@ -45,10 +50,16 @@ def information_criteria(density: Density, chains: Floats, rows: int) -> Criteri
             "the evidence, which the prior keeps well defined."
         )
         return Criteria(findings=(Finding("no-maximum", "note", message),))
+    aic = 2 * k - 2 * best.value
+    if density.structure.summed:
+        message = (
+            "AICc and BIC need the number of observations, and a likelihood Potential has summed "
+            "them. Leave the sum out, so that it has one term for each."
+        )
+        return Criteria(aic, findings=(*findings, Finding("uncountable-rows", "note", message)))
     if n <= k + 1:
         message = f"AICc needs more than {k + 1} rows for {counted(k, 'parameter')}. Use LOO."
         findings.append(Finding("too-few-rows-for-aicc", "note", message))
-    aic = 2 * k - 2 * best.value
     aicc = aic + 2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.nan
     return Criteria(aic, aicc, float(k * np.log(n) - 2 * best.value), tuple(findings))
 

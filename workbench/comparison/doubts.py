@@ -39,6 +39,16 @@ def check_applies(structure: Structure | None, scheme: Scheme | None) -> None:
     raise Unscored(Finding("lagged-outcome", "error", message))
 
 
+def of_potentials(structure: Structure | None) -> Iterator[Finding]:
+    if structure and structure.undeclared:
+        message = (
+            f"The Potential {listed(structure.undeclared)} has no role, so cross-validation, WAIC, "
+            "AIC and BIC leave it out as prior. If it is likelihood, they are wrong. Say which it "
+            "is, with wb.Candidate(model, potentials=...)."
+        )
+        yield Finding("undeclared-potential", "warning", message)
+
+
 def of_waic(table: pd.DataFrame) -> Iterator[Finding]:
     if len(rows := table.index[table["p"] > _WAIC_LIMIT]):
         message = (

@@ -42,6 +42,11 @@ def _column(name: str, frames: Sequence[pd.DataFrame]) -> pd.Series:
 
 def _matched(labels: pd.Series | pd.Index, outcome: Outcome) -> pd.Series | pd.Index:
     index = outcome.index
+    if outcome.reordered:
+        raise WorkbenchError(
+            "The model has the data's rows in another order, so the groups' labels can't be "
+            "matched to them. Sort the data before wb.fit, or name a pm.Data of the groups."
+        )
     if isinstance(labels, pd.Series) and outcome.labelled and not labels.index.equals(index):
         if labels.index.is_unique and index.isin(labels.index).all():
             return labels.loc[index]

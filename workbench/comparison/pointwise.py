@@ -59,7 +59,10 @@ class LogLikelihood:
 
 @dataclass(frozen=True, eq=False)
 class Plain:
-    """PSIS-LOO before any repair. ``lpd`` is each row's log density under the full posterior."""
+    """PSIS-LOO before any repair. ``lpd`` is each row's log density under the full posterior.
+
+    The ``bounding`` rows each rule out parameters that the other rows allow.
+    """
 
     elpd: Floats
     mcse: Floats
@@ -67,6 +70,7 @@ class Plain:
     k: Floats
     uneven: Bools
     threshold: float
+    bounding: tuple[int, ...] = ()
 
     @cached_property
     def bad(self) -> Bools:

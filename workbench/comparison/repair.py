@@ -12,7 +12,8 @@ from workbench.comparison.refits import Anchor, evidence_ratio, mean_likelihood
 from workbench.comparison.schemes import LeaveOneOut
 from workbench.comparison.tally import MATCHING, PSIS, REFIT, Entry, Tally, Unscored, best
 from workbench.core.arrays import Floats, Ints
-from workbench.core.protocols import Runner
+from workbench.core.protocols import Posterior, Runner
+from workbench.core.seeds import stream
 from workbench.core.threads import in_threads, spans
 
 DEFAULT_REFITS = 20
@@ -22,12 +23,38 @@ _SPARE_CELLS = 1e8
 _FINITE_VARIANCE = 0.5
 _LARGE_P = 0.5
 _MATCHED_SHARE = 0.4
+_PROBES = 48
 
 
 def unrepaired(plain: Plain) -> Tally:
     """The PSIS scores of all rows. As in R, their errors add in squares."""
     rows = np.arange(len(plain.k))
     return Tally([Entry(rows, plain.elpd, plain.mcse, ~plain.bad, PSIS, {PSIS: plain.mcse})])
+
+
+def with_bounding_rows(plain: Plain, posterior: Posterior) -> Plain:
+    """Give k = ∞ to a row that alone cuts the posterior off, as the largest y does in U(0, θ).
+
+    Its weights look even, since no draw lies where they would be infinite.
+    """
+    density, theta = posterior.density, posterior.sample.theta
+    rng = stream(posterior.seed, "bounding rows")
+    probes = rng.choice(theta, _PROBES)
+    probes += (
+        rng.normal(size=probes.shape) * theta.std(axis=0) * np.linspace(0.1, 3, _PROBES)[:, None]
+    )
+    for name in density.structure.discrete:
+        place = probes[:, density.parameters[name]]
+        place[:] = np.round(place + rng.uniform(-1, 1, place.shape))
+    probes = probes[np.isneginf(density.log_likelihood(probes))]
+    if len(probes):
+        probes = probes[np.isfinite(density.log_prior(probes))]
+    if not len(probes):
+        return plain
+    impossible = np.isneginf(density.pointwise(probes, np.arange(density.rows)))
+    alone = impossible[impossible.sum(axis=1) == 1].any(axis=0)
+    k, rows = np.where(alone, np.inf, plain.k), tuple(np.flatnonzero(alone).tolist())
+    return replace(plain, k=k, uneven=plain.uneven | alone, bounding=rows)
 
 
 def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> Tally:
@@ -44,7 +71,8 @@ def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> T
     doubtful = np.flatnonzero(plain.bad | (plain.uneven & marginal))
     doubtful = doubtful[np.argsort(-plain.k[doubtful], kind="stable")]
     bearable = 2 * (DEFAULT_REFITS if scheme.refits is None else max(scheme.refits, DEFAULT_REFITS))
-    mended = _by_matching(full, doubtful[plain.bad[doubtful]], bearable)
+    matchable = plain.bad[doubtful] & ~np.isin(doubtful, plain.bounding)
+    mended = _by_matching(full, doubtful[matchable], bearable)
     if plain.bad.sum() - len(mended.entries) <= bearable:
         milder = doubtful[~plain.bad[doubtful]][: _affordable(full)]
         mended.absorb([_by_matching(full, milder, len(milder) / 2)])

@@ -25,6 +25,7 @@ class Outcome:
         labelled: Whether ``index`` came from the user, and is more than positions.
         measure: One entry for each observed variable that is joined into a row.
         side: A digest of any other data that the evidence covers, or "" for none.
+        reordered: Whether the model put the user's rows in another order.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Outcome:
     measure: tuple[Literal["mass", "density", "density with point masses"], ...]
     classes: tuple[Hashable, ...] | None = None
     side: str = ""
+    reordered: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Structure:
         row_latents: Latents with one value for each row.
         undeclared: The potentials that the user gave no role. They count as prior.
         side_rows: How many observations the likelihood has beside the outcome's.
+        summed: Whether a likelihood potential is one number, of unknown observations.
     """
 
     joint: str | None = None
@@ -57,6 +60,7 @@ class Structure:
     row_latents: tuple[str, ...] = ()
     undeclared: tuple[str, ...] = ()
     side_rows: int = 0
+    summed: bool = False
 
 
 class Density(Protocol):

@@ -1,6 +1,6 @@
 """Read new rows, as a data frame or a mapping, into a hand-written model's ``pm.Data``."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,7 @@ def read_inputs(
     predictor: Predictor,
     graph: ModelGraph,
     training: pd.DataFrame | None,
+    rescaled: Collection[Hashable],
 ) -> tuple[dict[str, Floats], dict[str, Bools]]:
     """Each needed input with its rows first, and which rows lie outside its training range."""
     inputs, outside = {}, {}
@@ -70,6 +71,8 @@ def read_inputs(
             columns = _columns(
                 name, old, frame, graph, None if isinstance(new, Mapping) else training
             )
+            if not isinstance(new, Mapping) and (odd := [c for c in columns if c in rescaled]):
+                raise _wrong_scale(name, odd[0])
             values = np.stack([_numbers(frame[c], c) for c in columns], axis=1).reshape(
                 -1, *old.shape[1:]
             )
@@ -96,12 +99,7 @@ def _columns(
                     and column in training
                     and not _same(training[column], values)
                 ):
-                    raise WorkbenchError(
-                        f"The model's input {name!r} is not the training column {column!r} as it "
-                        "stands, so new rows would be read on the wrong scale. Transform them in "
-                        f"the same way and pass a mapping, {{{name!r}: values}}, or move the "
-                        "transformation inside the model."
-                    )
+                    raise _wrong_scale(name, column)
             return columns
     wanted = _coordinates(name, graph) or _matching(old, training)
     lacking = f" (the columns {listed(c for c in wanted if c not in frame)})" if wanted[1:] else ""
@@ -109,6 +107,39 @@ def _columns(
     raise WorkbenchError(
         f"The new rows lack the input {name!r}{lacking}{shape}; they have "
         f"{listed(frame.columns, 12) or 'no columns'}. Add it, or pass {{{name!r}: values}}."
+    )
+
+
+def rescaled(graph: ModelGraph, training: pd.DataFrame) -> tuple[Hashable, ...]:
+    """The columns that lack some values of their input, in whatever order the rows are."""
+    found = []
+    for data in (x for x in graph.model.data_vars if x in graph.known and x.ndim):
+        old = np.asarray(graph.known[data])
+        columns = (
+            [data.name.rpartition("::")[2]] if old.ndim == 1 else _coordinates(data.name, graph)
+        )
+        found += [
+            column
+            for column, values in zip(columns, old.reshape(len(old), -1).T, strict=False)
+            if column in training and not holds(training[column], values).all()
+        ]
+    return tuple(found)
+
+
+def holds(known: Any, values: Any) -> Bools:
+    """Which values are among the known ones, to single precision. Text is among none."""
+    known, values = (
+        pd.to_numeric(pd.Series(np.ravel(x)), errors="coerce").to_numpy("float32", na_value=np.nan)
+        for x in (known, values)
+    )
+    return np.isin(values, known)
+
+
+def _wrong_scale(name: str, column: Hashable) -> WorkbenchError:
+    return WorkbenchError(
+        f"The model's input {name!r} is not the training column {column!r} as it stands, so new "
+        "rows would be read on the wrong scale. Transform them in the same way and pass a "
+        f"mapping, {{{name!r}: values}}, or move the transformation inside the model."
     )
 
 

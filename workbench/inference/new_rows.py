@@ -50,11 +50,15 @@ class Fresh:
 
 @dataclass(frozen=True, eq=False)
 class Needs:
-    """What the rewritten graph reads. A fresh latent comes after those that it depends on."""
+    """What the rewritten graph reads. A fresh latent comes after those that it depends on.
+
+    ``constants`` are the values of built-in arrays that are the same in every row.
+    """
 
     inputs: dict[str, Input] = field(default_factory=dict)
     lookups: list[Lookup] = field(default_factory=list)
     fresh: list[Fresh] = field(default_factory=list)
+    constants: list[float] = field(default_factory=list)
 
 
 class NewRows(Rows):
@@ -70,10 +74,13 @@ class NewRows(Rows):
             return self._fresh(self._names[variable], variable, axis)
         if variable in self.graph.model.data_vars:
             return self._input(variable, axis)
-        named = _data_names(self.graph, variable)
+        if variable in self.graph.observed.values():  # A mediator, which is observed and read.
+            return self.take(self.graph.model.rvs_to_values[self.graph.model[variable.name]], axis)
+        named = data_names(self.graph, variable)
         if self.graph.is_data(variable) and not named:
             [values] = self.graph.at(self.graph.start, variable)
             if (values == values.take([0], axis)).all():
+                self.needs.constants.extend(values.take([0], axis).ravel().tolist())
                 return pt.constant(values.take([0], axis)).repeat(self.rows.shape[0], axis)
         raise WorkbenchError(self._why_not(variable, named))
 
@@ -93,7 +100,7 @@ class NewRows(Rows):
         return pt.switch(seen.dimshuffle(along), known, population.take(table, axis))
 
     def index(self, index: Any, table: Any, axis: int) -> Any:
-        if declared := self._new_groups.intersection(_data_names(self.graph, index)):
+        if declared := self._new_groups.intersection(data_names(self.graph, index)):
             raise WorkbenchError(
                 f"{listed(declared)} is one of several indexes into a table, so a new group has "
                 "no single population. Give each pair of groups a code of its own."
@@ -101,7 +108,7 @@ class NewRows(Rows):
         return self._checked(index, table, axis, frozenset()).index
 
     def _checked(self, index: Any, table: Any, axis: int, new_groups: frozenset[str]) -> Lookup:
-        names = _data_names(self.graph, index)
+        names = data_names(self.graph, index)
         [shape] = self.graph.at(self.graph.start, table.shape)
         taken = self.take(index)
         lookup = Lookup(names, taken, int(shape[axis]), not new_groups.isdisjoint(names))
@@ -168,7 +175,7 @@ class NewRows(Rows):
         )
 
 
-def _data_names(graph: ModelGraph, variable: Any) -> tuple[str, ...]:
+def data_names(graph: ModelGraph, variable: Any) -> tuple[str, ...]:
     above = set(ancestors([variable]))
     return tuple(x.name for x in graph.model.data_vars if x in above)
 

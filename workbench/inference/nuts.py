@@ -80,6 +80,7 @@ def run_nuts(
 ) -> Chains:
     """``progress`` is called often with the share that is done, and may raise to stop."""
     starts = starting_points(density, weights, seed, 16 * sampling.chains)
+    _check_slopes(density, weights, starts)
     options = {} if sampling.target_accept is None else {"target_accept": sampling.target_accept}
     done = [0.0]
 
@@ -111,6 +112,25 @@ def run_nuts(
             raise
     stats = {ours: trace["sample_stats"][theirs].values for ours, theirs in _STATS.items()}
     return Chains(trace["posterior"]["theta"].values, stats)
+
+
+def _check_slopes(density: ModelDensity, weights: Floats, starts: Floats) -> None:
+    """nutpie would give up without a cause, and leave threads that can crash Python's exit."""
+    for start in starts:
+        slopes = np.add(*density.gradients(start[None], weights))[0]
+        if np.isfinite(slopes).all() and slopes.all():
+            return
+    spans = density.parameters.items()
+    if broken := [name for name, span in spans if not np.isfinite(slopes[span]).all()]:
+        raise WorkbenchError(
+            f"The gradient in {listed(broken)} is NaN or infinite wherever sampling could start. "
+            "Look for a root or logarithm of zero, or a branch that is invalid though unused."
+        )
+    raise WorkbenchError(
+        f"Neither the prior nor the data bear on some of "
+        f"{listed(name for name, span in spans if not slopes[span].all())}, so the posterior is "
+        "improper. Give it a proper prior."
+    )
 
 
 def _check_kernel(model: Any, density: ModelDensity, weights: Floats, points: Floats) -> None:

@@ -23,14 +23,22 @@ def training_rows(likelihood: Likelihood, frame: pd.DataFrame | None) -> pd.Data
     """The user's frame if it has the model's rows in their order, those with no outcome too."""
     if frame is None or likelihood.joint or len(frame) != _length(likelihood):
         return None
+    return None if _reordered(likelihood, frame) else frame.copy(deep=False)
+
+
+def _reordered(likelihood: Likelihood, frame: pd.DataFrame) -> bool:
     graph, kept = likelihood.graph, likelihood.targets[0].kept
     numbers = frame.select_dtypes(["number", "bool"]).to_numpy(float, na_value=np.nan).T
     vectors = [(numbers, x) for x in _inputs(graph, len(frame)).values()]
     if likelihood.values().ndim == 1:
         vectors.append((numbers if kept is None else numbers[:, kept], likelihood.values()))
-    if any(_shuffled(columns, vector) for columns, vector in vectors):
-        return None
-    return frame.copy(deep=False)
+    if not any(_shuffled(columns, vector) for columns, vector in vectors):
+        return False
+    # In a balanced design 1 − treated looks like a shuffle, which a varied column can disprove.
+    return not any(
+        2 * np.unique(vector).size > len(vector) and _among(columns, vector)
+        for columns, vector in vectors
+    )
 
 
 def observed_rows(
@@ -47,8 +55,10 @@ def observed_rows(
     return (frame if kept is None else frame.iloc[kept]).set_axis(index)
 
 
-def outcome_of(likelihood: Likelihood, frame: pd.DataFrame | None) -> Outcome:
-    """``frame`` is what ``training_rows`` gave."""
+def outcome_of(
+    likelihood: Likelihood, frame: pd.DataFrame | None, given: pd.DataFrame | None
+) -> Outcome:
+    """``frame`` is what ``training_rows`` made of the ``given`` one."""
     graph, targets, values = likelihood.graph, likelihood.targets, likelihood.values()
     for target in targets:
         _check_values(target, likelihood, frame)
@@ -64,6 +74,7 @@ def outcome_of(likelihood: Likelihood, frame: pd.DataFrame | None) -> Outcome:
         measure=tuple(_measure(target, graph) for target in targets),
         classes=_classes(likelihood),
         side=_digest(side),
+        reordered=frame is None and given is not None and len(given) == _length(likelihood),
     )
 
 
@@ -76,9 +87,13 @@ def _inputs(graph: ModelGraph, rows: int) -> dict[str, Floats]:
     return {name: array for name, array in arrays.items() if np.shape(array) == (rows,)}
 
 
+def _among(columns: Floats, vector: Floats) -> bool:
+    return any(np.allclose(column, vector) for column in columns)
+
+
 def _shuffled(columns: Floats, vector: Floats) -> bool:
     """Whether a vector is one of the columns, but only in another order."""
-    if any(np.allclose(column, vector) for column in columns):
+    if _among(columns, vector):
         return False
     ordered = np.sort(vector)
     return any(

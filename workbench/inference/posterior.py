@@ -1,6 +1,6 @@
 """A model that is ready to sample, and the same model with its draws."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,9 +17,10 @@ from workbench.core.protocols import Outcome, Sample
 from workbench.core.recipe import Built, extrapolated
 from workbench.core.seeds import derived
 from workbench.inference.density import ModelDensity
+from workbench.inference.ignored_inputs import ignored_inputs
 from workbench.inference.likelihood import Roles
 from workbench.inference.model_graph import ModelGraph, private_copy
-from workbench.inference.new_inputs import NewData, as_frame, read_inputs
+from workbench.inference.new_inputs import NewData, as_frame, read_inputs, rescaled
 from workbench.inference.nuts import Sampling
 from workbench.inference.outcomes import observed_rows, outcome_of, training_rows
 from workbench.inference.predictor import Predictor
@@ -33,6 +34,7 @@ class Unfitted:
 
     Attributes:
         frame: The user's data, where its rows are the model's.
+        rescaled: Where they aren't, the columns that differ from the input that they would fill.
         built: The catalogue's recipe behind the model, if there is one.
     """
 
@@ -42,6 +44,7 @@ class Unfitted:
     outcome: Outcome
     sampling: Sampling
     frame: pd.DataFrame | None = None
+    rescaled: tuple[Hashable, ...] = ()
     built: Built | None = None
 
     @cached_property
@@ -64,15 +67,16 @@ def unfitted(
 ) -> Unfitted:
     """Read a PyMC model, which stays as it was."""
     density = ModelDensity(ModelGraph(private_copy(model)), roles)
-    frame = training_rows(density.likelihood, frame)
-    outcome = outcome_of(density.likelihood, frame)
+    own = training_rows(density.likelihood, frame)
+    outcome = outcome_of(density.likelihood, own, frame)
     return Unfitted(
         name=name,
         seed=seed,
         density=density,
         outcome=outcome,
         sampling=sampling,
-        frame=frame,
+        frame=own,
+        rescaled=() if frame is None or own is not None else rescaled(density.graph, frame),
         built=built,
     )
 
@@ -98,6 +102,7 @@ class ModelPosterior(Unfitted):
                 "every score leaves out. To impute them, predict those rows.",
             )
             for gaps in self.density.graph.gaps.values()
+            if gaps.name in (target.name for target in self.density.likelihood.targets)
         ]
         return about(self.name, gathered(self.sample.findings, notes))
 
@@ -117,6 +122,7 @@ class ModelPosterior(Unfitted):
     def predict(self, new: NewData, new_groups: Collection[str] = ()) -> Predictive:
         """A catalogue model finds its new groups by itself, and ignores ``new_groups``."""
         frame = as_frame(new)
+        ignored: Findings = ()
         if self.built is not None:
             encoded = self.built.encode(frame)
             predictor, inputs, outside = (
@@ -126,14 +132,17 @@ class ModelPosterior(Unfitted):
             )
         else:
             predictor = self.predictor(new_groups)
-            inputs, outside = read_inputs(new, frame, predictor, self.density.graph, self.frame)
+            inputs, outside = read_inputs(
+                new, frame, predictor, self.density.graph, self.frame, self.rescaled
+            )
+            ignored = ignored_inputs(self.density.likelihood, predictor.needs, frame, self.frame)
         seed = derived(self.seed, "predict")
         beyond, doubts = extrapolated(outside, frame.index)
         return Predictive(
             (predictor.component(self.name, self.sample, inputs, frame.index, seed),),
             frame.index,
             self.outcome.classes,
-            gathered(self.findings, about(self.name, doubts)),
+            gathered(self.findings, about(self.name, doubts + ignored)),
             origin="training" if self._is_training(predictor, inputs, frame) else "new",
             inputs=frame,
             outside=beyond,

@@ -134,8 +134,11 @@ class Rows:
             return None
         if max(index.ndim for index in indices) != 1:
             return None
-        if len(indices) == 1:
-            return self.looked_up(table, axis, indices[0])
+        if len(vectors := [index for index in indices if index.ndim]) == 1:
+            if len(indices) > 1:  # u[group, 0] is u[:, 0][group].
+                scalars = (slice(None) if index.ndim else index for index in indices)
+                table = table[(*[slice(None)] * axis, *scalars)]
+            return self.looked_up(table, axis, vectors[0])
         taken = [
             self.index(x, table, i) if x.ndim else x for x, i in zip(indices, places, strict=True)
         ]

@@ -13,6 +13,7 @@ from workbench.core.arrays import Floats
 
 LONGEST_LAG = 400
 _ROWS_COMPARED = 500
+_SCALES = (np.asarray, np.log, np.log1p, np.sqrt)
 _LOCATION = {"normal": 0, "t": 1, "cauchy": 0, "laplace": 0}
 
 
@@ -93,4 +94,16 @@ def _repeats(column: Floats, earlier: Floats) -> bool:
     if np.array_equal(np.unique(column, return_inverse=True)[1], ranks):
         return True
     # In a panel, each unit's first rows look back to values that aren't among the outcomes.
-    return bool(counts.max() < 0.3 * len(earlier) and np.isclose(column, earlier).mean() > 0.7)
+    if counts.max() >= 0.3 * len(earlier):
+        return False
+    with np.errstate(all="ignore"):
+        return any(_mostly_linear(column, scale(earlier)) for scale in _SCALES)
+
+
+def _mostly_linear(column: Floats, earlier: Floats) -> bool:
+    """Whether most rows lie exactly on one rising line."""
+    slopes = np.diff(column) / np.diff(earlier)
+    if not (slopes := slopes[np.isfinite(slopes)]).size or not (slope := np.median(slopes)) > 0:
+        return False
+    gaps = column - slope * earlier
+    return bool((abs(gaps - np.nanmedian(gaps)) < 1e-5 * np.nanstd(column)).mean() > 0.7)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.ops import TypeCastingOp
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
@@ -16,11 +16,12 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from workbench.core.arrays import Floats
 from workbench.core.protocols import Structure
 from workbench.inference.likelihood import Likelihood
-from workbench.inference.model_graph import ModelGraph
+from workbench.inference.model_graph import ModelGraph, generators
 from workbench.inference.rows import TrainingRows
 from workbench.inference.series import lags_among
 
 _REARRANGING = (TypeCastingOp, DimShuffle, Reshape, SpecifyShape, Subtensor, AdvancedSubtensor)
+_MOST_SERIES = 10
 _SYMMETRIC = {"normal", "t", "laplace", "cauchy", "multivariate_normal", "ZeroSumNormalRV"}
 
 
@@ -32,9 +33,11 @@ def structure_of(likelihood: Likelihood) -> Structure:
         for target in likelihood.targets:
             if target.y.ndim:
                 rows.take(target.distribution)
-            if target.y.ndim == 1:
                 y = graph.known[target.y]
-                lags.update(lags_among(_columns(graph, target.distribution, len(y)), y))
+                columns = list(_columns(graph, target.distribution, len(y)))
+                for series in y.reshape(len(y), -1).T[:_MOST_SERIES]:
+                    lags.update(lags_among(columns, series))
+    shapes = _potential_shapes(likelihood) if likelihood.potentials else []
     return Structure(
         joint=likelihood.joint,
         lags=tuple(sorted(lags)),
@@ -42,24 +45,33 @@ def structure_of(likelihood: Likelihood) -> Structure:
         effects=tuple(dict.fromkeys([*roles.effects, *_centred(graph), *_non_centred(graph)])),
         row_latents=tuple(dict.fromkeys(rows.latents)),
         undeclared=tuple(x.name for x in graph.model.potentials if x.name not in roles.potentials),
-        side_rows=sum(
-            len(np.atleast_1d(graph.known[graph.observed[x]])) for x in likelihood.others
-        ),
+        side_rows=sum(len(np.atleast_1d(graph.known[graph.observed[x]])) for x in likelihood.others)
+        + sum(shape[0] for shape in shapes if shape),
+        summed=() in shapes,
     )
 
 
 def _columns(graph: ModelGraph, distribution: Any, rows: int) -> Iterator[Floats]:
-    """Every column of data that the distribution's parameters read."""
-    inputs = [x for x in ancestors(distribution.owner.inputs) if isinstance(x, pt.TensorVariable)]
-    # Slices such as y[:-1] have the outcome's length only once they are worked out.
-    data = [x for x in inputs if 1 <= x.ndim <= 2 and (x.owner is None or _is_slice(x, graph))]
-    for array in graph.at(graph.start, *(x for x in data if x not in graph.values)):
+    """Every column of data that the distribution's parameters read, as given or as worked out."""
+    varying, data = {*graph.values, *generators([distribution])}, dict[Any, None]()
+    for node in [*toposort(distribution.owner.inputs), distribution.owner]:
+        mixed = node is distribution.owner or not varying.isdisjoint(node.inputs)
+        data |= {x: None for x in node.inputs if x not in varying and (mixed or _is_plain(x))}
+        varying.update(node.outputs if mixed else ())
+    arrays = [x for x in data if isinstance(x, pt.TensorVariable) and 1 <= x.ndim <= 2]
+    for array in graph.at(graph.start, *arrays):
         if len(array) == rows:
             yield from np.asarray(array, float).reshape(rows, -1).T
 
 
-def _is_slice(variable: Any, graph: ModelGraph) -> bool:
-    return isinstance(variable.owner.op, Subtensor) and graph.is_data(variable)
+def _is_plain(variable: Any) -> bool:
+    return variable.owner is None or isinstance(variable.owner.op, Subtensor)
+
+
+def _potential_shapes(likelihood: Likelihood) -> list[tuple[int, ...]]:
+    graph = likelihood.graph
+    shapes = graph.at(graph.start, *(graph.terms[name].shape for name in likelihood.potentials))
+    return [tuple(shape.tolist()) for shape in shapes]
 
 
 def _vectors(graph: ModelGraph) -> list[str]:

@@ -14,7 +14,7 @@ from workbench.comparison.forward import leave_future_out
 from workbench.comparison.held_out import component, summed
 from workbench.comparison.pointwise import Plain, log_mean_exp, psis_loo, waic_terms
 from workbench.comparison.refits import Anchor
-from workbench.comparison.repair import repair, unrepaired
+from workbench.comparison.repair import repair, unrepaired, with_bounding_rows
 from workbench.comparison.schemes import Future, Groups, LeaveOneOut, Plan, Scheme
 from workbench.comparison.scores import CrossValidation, Loo, Score, total_error
 from workbench.comparison.tally import METHODS, Tally
@@ -45,7 +45,7 @@ class Entrant:
         return Score(**self._totals(table, mcse), findings=self._findings(doubts.of_waic(table)))
 
     def validate(self, scheme: Scheme, seed: int, runner: Runner) -> CrossValidation:
-        plain = self.source.remember("psis", lambda: psis_loo(self.source.log_likelihood))
+        plain = self.source.remember("psis", self._plain)
         tally = self._tally(scheme, plain, seed, runner)
         table = self._table(tally, plain)
         found = [*doubts.of_refits(table, tally, self.plan.unit)]
@@ -60,6 +60,10 @@ class Entrant:
             **self._totals(table, tally.mcse), findings=findings, _held_out=held_out
         )
         return score
+
+    def _plain(self) -> Plain:
+        plain, posterior = psis_loo(self.source.log_likelihood), self.source.posterior
+        return plain if posterior is None else with_bounding_rows(plain, posterior)
 
     def _tally(self, scheme: Scheme, plain: Plain, seed: int, runner: Runner) -> Tally:
         posterior = self.source.posterior
@@ -124,7 +128,8 @@ class Entrant:
         }
 
     def _findings(self, found: Iterable[Finding]) -> Findings:
-        return about(self.name or None, gathered(self.source.findings, found))
+        potentials = doubts.of_potentials(self.source.structure)
+        return about(self.name or None, gathered(self.source.findings, potentials, found))
 
     @property
     def _posterior(self) -> Posterior:

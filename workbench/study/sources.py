@@ -56,7 +56,7 @@ def source_of(x: Any, target: Target = None) -> Source:
     else:
         source = _array(x)
     draws, length = source.log_likelihood.draws, len(source.outcome.index)
-    if draws < 2 or not length:
+    if draws < 2 or not (length or source.fit):
         raise WorkbenchError(
             f"The log-likelihood is {draws} draws × {length} rows. It needs rows, and many draws."
         )

@@ -82,7 +82,8 @@ def restored_whole_policy(
 
 def _summary_of_rows(posterior: ModelPosterior) -> State:
     shares, sources = posterior.prevalence, None if posterior.built else column_sources(posterior)
-    return {
+    rescaled = [value_state(column) for column in posterior.rescaled]
+    return ({"rescaled": rescaled} if rescaled else {}) | {
         "prevalence": None if shares is None else shares.tolist(),
         "seen": seen_rows(posterior),
         "sources": None if sources is None else [value_state(pair) for pair in sources.items()],
@@ -99,7 +100,8 @@ def _without_rows(fit: Fit, state: State) -> Fit:
         parts["_posterior"] = Rowless.of(posterior, shares, seen)
         return _RowlessFit(**parts)
     if state["sources"] is None:
-        return replace(fit, _posterior=replace(posterior, frame=None))
+        rescaled = tuple(map(restored_value, state.get("rescaled", ())))
+        return replace(fit, _posterior=replace(posterior, frame=None, rescaled=rescaled))
     sources = dict(map(restored_value, state["sources"]))
     if column_sources(posterior) == sources:
         return fit
