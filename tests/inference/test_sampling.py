@@ -1,5 +1,7 @@
 """The samplers and the check of handed-in draws, against conjugate closed forms."""
 
+import time
+
 import arviz as az
 import model_kinds as kinds
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import xarray as xr
 from model_kinds import REAL, ROWS
 from pytensor import wrap_py
+from pytensor.graph import Op
 from pytest import approx
 from scipy import special, stats
 
@@ -128,6 +131,29 @@ def test_a_black_box_with_no_gradient_is_sampled():
         box = wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])(lambda mu: np.array(mu))
         pm.Normal("y", box(pm.Normal("mu", 0, 3)), 1, observed=REAL)
     assert fit(model).table.loc["mu", "mean"] == approx(exact(REAL).mean(), abs=0.02)
+
+
+class SharedScratch(Op):
+    """The identity, through storage that two threads would overwrite for each other."""
+
+    itypes = otypes = (pt.dscalar,)
+    scratch = np.zeros(())
+
+    def perform(self, node, inputs, outputs):
+        self.scratch[...] = inputs[0]
+        time.sleep(1e-6)
+        outputs[0][0] = self.scratch.copy()
+
+    def pullback(self, inputs, outputs, cotangents):
+        return cotangents
+
+
+def test_an_operation_that_runs_in_python_is_sampled_one_chain_at_a_time():
+    with pm.Model() as model:
+        pm.Normal("y", SharedScratch()(pm.Normal("mu", 0, 3)), 1, observed=REAL)
+    table = fit(model).table
+    assert table.loc["mu", "mean"] == approx(exact(REAL).mean(), abs=0.02)
+    assert table.loc["mu", "sd"] == approx(exact(REAL).std(), rel=0.1)
 
 
 def test_convergence_findings_name_the_parameter():

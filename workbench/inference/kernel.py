@@ -5,8 +5,10 @@ serves all data, all row weights, and all numbers of parameters.
 """
 
 import hashlib
+import threading
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import batched
 from typing import Any
@@ -14,11 +16,15 @@ from typing import Any
 import numba
 import numpy as np
 import pytensor
+import pytensor.tensor as pt
 from nutpie.compile_pymc import CompiledPyMCModel, address_as_void_pointer
 from pytensor.compile.mode import get_mode
-from pytensor.graph import FunctionGraph
+from pytensor.graph import FunctionGraph, node_rewriter, rewrite_graph
+from pytensor.graph.rewriting.basic import in2out
 from pytensor.link.numba.cache import compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_funcify_and_cache_key
+from pytensor.tensor.basic import AllocDiag
+from pytensor.tensor.blockwise import Blockwise
 
 from workbench.core.arrays import Floats
 from workbench.inference.density import ModelDensity
@@ -53,18 +59,26 @@ _MOST_ARGUMENTS = 25
 _SIGNATURE = numba.int64(*[numba.int64] * 5)
 
 _kernels: dict[Template, Any] = {}
+_turns: dict[Template, threading.Lock] = {}
 
 
 def compile_kernel(density: ModelDensity) -> Any:
     """The C function of a density's form. A second call for that form costs nothing."""
     template = density.whole.template
     if template not in _kernels:
-        with GRAPH_LOCK, warnings.catch_warnings():
-            warnings.simplefilter("ignore", numba.NumbaWarning)
-            warnings.filterwarnings("ignore", "Numba will use object mode")
+        with GRAPH_LOCK, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             _expand()
-            _kernels[template] = _kernels.get(template) or _kernel(template)
+            kernel = _kernels.get(template) or _kernel(template)
+            if any("will use object mode" in str(warning.message) for warning in caught):
+                _turns[template] = threading.Lock()
+            _kernels[template] = kernel
     return _kernels[template]
+
+
+def turns(density: ModelDensity) -> AbstractContextManager[Any] | None:
+    """The lock of a compiled kernel that calls back into Python, where threads share storage."""
+    return _turns.get(density.whole.template)
 
 
 def nutpie_model(density: ModelDensity, weights: Floats, start: Callable[[int], Floats]) -> Any:
@@ -99,9 +113,12 @@ def nutpie_model(density: ModelDensity, weights: Floats, start: Callable[[int], 
 
 def _kernel(template: Template) -> Any:
     inputs, [value] = template.graph
+    outputs = rewrite_graph(
+        [value, *template.slopes], include=(), custom_rewrite=in2out(_diagonals), clone=True
+    )
     mode = get_mode("NUMBA")
     graph: FunctionGraph = pytensor.function(
-        inputs, [value, *template.slopes], mode=mode, on_unused_input="ignore"
+        inputs, outputs, mode=mode, on_unused_input="ignore"
     ).maker.fgraph
     function, key = numba_funcify_and_cache_key(graph)
     source = _SOURCE.format(
@@ -113,6 +130,16 @@ def _kernel(template: Template) -> Any:
         copies="\n".join(_copy(i + 1, x) for i, x in enumerate(inputs[: template.varying])),
     )
     return _c_function(source, "log_density", key, function=function, append=_append)
+
+
+@node_rewriter([Blockwise])  # type: ignore[untyped-decorator]
+def _diagonals(graph: FunctionGraph, node: Any) -> list[Any] | None:
+    """A batched Cholesky factor's gradient has these, which numba would leave to Python."""
+    core = node.op.core_op
+    if not isinstance(core, AllocDiag) or core.offset or node.op.signature.count(",") != 1:
+        return None
+    [x] = node.inputs
+    return [pt.switch(pt.eye(x.shape[-1], dtype="bool"), x[..., None], 0).astype(x.dtype)]
 
 
 def _copy(position: int, variable: Any) -> str:

@@ -1,6 +1,7 @@
 """NUTS by nutpie, which samples on threads of its own while Python goes on."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +12,7 @@ from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listed
 from workbench.core.threads import cores, one_blas_thread
 from workbench.inference.density import ModelDensity
-from workbench.inference.kernel import kernel_at, nutpie_model
+from workbench.inference.kernel import kernel_at, nutpie_model, turns
 
 type Progress = Callable[[float], None]
 
@@ -89,14 +90,15 @@ def run_nuts(
 
     # nutpie tries seeds until it finds a point with a finite gradient too.
     model = nutpie_model(density, weights, lambda key: starts[key % len(starts)].copy())
-    _check_kernel(model, density, weights, starts[: sampling.chains])
-    with one_blas_thread():
+    lock = turns(density)
+    with lock or nullcontext(), one_blas_thread():
+        _check_kernel(model, density, weights, starts[: sampling.chains])
         sampler = nutpie.sample(
             model,
             draws=sampling.draws,
             tune=sampling.tune,
             chains=sampling.chains,
-            cores=min(cores(), sampling.chains),
+            cores=1 if lock else min(cores(), sampling.chains),
             seed=seed,
             save_warmup=False,
             progress_bar=False,

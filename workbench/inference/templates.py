@@ -135,6 +135,7 @@ class _Parts:
                 op = node.op
                 name = (type(op), *_options(op)) if isinstance(op, SymbolicOp) else op
                 form.append((name, *(source(x, node, i) for i, x in enumerate(node.inputs))))
+            form.append(tuple(map(_is_triangular, node.outputs)))
             places |= {x: (len(form), i) for i, x in enumerate(node.outputs)}
         return (*form, *(source(x, None, i) for i, x in enumerate(self.outputs)))
 
@@ -164,7 +165,16 @@ def applied(node: Any, inputs: Sequence[Any]) -> list[Any]:
         outputs = node.op(*inputs, return_list=True)
     else:
         outputs = node.op.make_node(*inputs).outputs
-    return [_broadcasting_like(old, new) for old, new in zip(node.outputs, outputs, strict=True)]
+    outputs = [_broadcasting_like(old, new) for old, new in zip(node.outputs, outputs, strict=True)]
+    for old, new in zip(node.outputs, outputs, strict=True):
+        if _is_triangular(old):
+            new.tag.lower_triangular = True
+    return outputs
+
+
+def _is_triangular(variable: Any) -> bool:
+    """PyMC marks a ``chol=`` so, and PyTensor then needn't factorise its square again."""
+    return getattr(variable.tag, "lower_triangular", False)
 
 
 def _broadcasting_like(old: Any, new: Any) -> Any:
