@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import uuid
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ import h5py
 import numpy as np
 
 from workbench.core.errors import WorkbenchError
+from workbench.study.files.atomic import write_atomically
 
 FORMAT_VERSION = 1
 _FORMAT = "bayes-workbench"
@@ -76,7 +76,6 @@ def file_name(path: Any, what: str = "path") -> Path:
 
 
 def write(path: Path, kind: str, content: State, archive: Archive) -> None:
-    """Whatever happens part-way, ``path`` holds the old file or the whole new one."""
     table = {
         name: {"dtype": str(x.dtype), "sha256": _sha256(_plain(x))}
         for name, x in archive.arrays.items()
@@ -92,24 +91,7 @@ def write(path: Path, kind: str, content: State, archive: Archive) -> None:
         file.create_variable("manifest", ["manifest_bytes"], data=np.frombuffer(text, np.uint8))
         for name in archive.arrays:
             _write_array(file, name, archive)
-    target = path.resolve()
-    partial = target.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        try:
-            with partial.open("xb") as out:
-                out.write(image.getbuffer())
-                out.flush()
-                os.fsync(out.fileno())
-            if target.is_file():
-                partial.chmod(target.stat().st_mode)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise WorkbenchError(
-            f"{str(path)!r} can't be written: {error.strerror}. Choose a file in a folder that "
-            "exists and has room."
-        ) from None
+    write_atomically(path, image.getbuffer())
 
 
 def read(path: Path) -> tuple[State, Archive]:
