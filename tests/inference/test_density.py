@@ -199,3 +199,15 @@ def test_models_of_one_form_share_a_template_whatever_their_sizes():
         return with_any_draws(model).density.whole.template
 
     assert template(2, 10, 3.0) is template(7, 31, 0.2)
+
+
+def test_a_singular_precision_matrix_spoils_only_its_own_point():
+    """The other point is SciPy's normal."""
+    y = np.array([[0.3, -1.0]])
+    with pm.Model() as model:
+        pm.MvNormal(
+            "y", np.zeros(2), tau=pm.Normal("t", 5, 0.1) * pm.Data("unit", np.eye(2)), observed=y
+        )
+    density = with_any_draws(model).density
+    found = density.log_likelihood(np.array([[0.0], [4.0]]))
+    assert list(found) == approx([-np.inf, stats.norm.logpdf(y, 0, 0.5).sum()])

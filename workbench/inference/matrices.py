@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from pytensor.tensor.linalg import Cholesky, SolveTriangular
+from pytensor.tensor.linalg import Cholesky, MatrixInverse, SolveTriangular
 
 from workbench.core.arrays import Floats
 from workbench.inference.operations import Step
@@ -18,7 +18,15 @@ def stacked(op: Any, one_at_a_time: Step) -> Step:
         return lambda a: _cholesky(a) if a.shape[-1] <= _SMALL else one_at_a_time(a)
     if isinstance(op, SolveTriangular) and not op.unit_diagonal:
         return lambda a, b: _solved(a, b, op) if a.shape[-1] <= _SMALL else one_at_a_time(a, b)
+    if isinstance(op, MatrixInverse):
+        return _inverse
     return one_at_a_time
+
+
+def _inverse(a: Floats) -> Floats:
+    """A singular matrix gives NaN for its own point, and doesn't raise for all of them."""
+    singular = ~np.isfinite(np.linalg.slogdet(a)[1])[..., None, None]
+    return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(a.shape[-1]), a)))
 
 
 def _cholesky(a: Floats) -> Floats:

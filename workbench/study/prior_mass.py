@@ -186,12 +186,7 @@ class Prior:
     def _out_of_range(self, rng: Rng) -> list[Finding]:
         """The density is zero there, so the model as written has lost that share of its mass."""
         graph, audit, ranges = self._graph, self._audit, ParameterRanges(self._graph)
-        # Far probes spare most models the simulation.
-        start = self._draws[0]
-        steps = rng.standard_cauchy((_PROBES // 2, graph.dim)) * 3 * (abs(start) + 1)
-        steps[:, columns_of(self._density, graph.discrete)] = 0
-        probed = ranges.broken(ranges.names, start + np.concatenate([steps, -steps]))
-        for name in (name for name, broken in probed.items() if broken.any()):
+        for name in self._suspects(ranges, rng):
             involved = audit.lineage([*ranges.parents([name]), *self._irregular])
             if not {*audit.improper, *self._custom}.isdisjoint(involved):
                 continue
@@ -202,6 +197,17 @@ class Prior:
                 if lost.sum() >= 5 and (share := special.softmax(logs)[lost].sum()) > 0.002:
                     return [_range_finding(name, ranges.parents([name]), float(share))]
         return []
+
+    def _suspects(self, ranges: ParameterRanges, rng: Rng) -> list[str]:
+        """Far probes spare most models the simulation. A user's own operation may refuse them."""
+        start = self._draws[0]
+        steps = rng.normal(size=(_PROBES // 2, len(start))) * 4 * (abs(start) + 1)
+        steps[:, columns_of(self._density, self._graph.discrete)] = 0
+        try:
+            probed = ranges.broken(ranges.names, start + np.concatenate([steps, -steps]))
+        except _CANNOT_DRAW:
+            return ranges.names
+        return [name for name, broken in probed.items() if broken.any()]
 
     def _undeclared(self) -> list[Finding]:
         names = [name for name in self._density.structure.undeclared if name in self._potentials]
