@@ -96,7 +96,8 @@ class Conjugate:
     def law(self, theta, rows):
         return UnitNormal(theta @ self.x[rows].T)
 
-    def log_density(self, theta, weights):
+    def log_density(self, theta, weights=None):
+        weights = np.ones(self.rows) if weights is None else weights
         return normal(theta, self.sd).sum(1) + self.pointwise(theta, slice(None)) @ weights
 
     def gradients(self, theta, weights):

@@ -46,7 +46,7 @@ def with_bounding_rows(plain: Plain, posterior: Posterior) -> Plain:
     for name in density.structure.discrete:
         place = probes[:, density.parameters[name]]
         place[:] = np.round(place + rng.uniform(-1, 1, place.shape))
-    probes = probes[np.isneginf(density.log_likelihood(probes))]
+    probes = probes[np.isneginf(density.log_density(probes))]
     if len(probes):
         probes = probes[np.isfinite(density.log_prior(probes))]
     if not len(probes):

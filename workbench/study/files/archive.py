@@ -91,7 +91,7 @@ def write(path: Path, kind: str, content: State, archive: Archive) -> None:
         file.create_variable("manifest", ["manifest_bytes"], data=np.frombuffer(text, np.uint8))
         for name in archive.arrays:
             _write_array(file, name, archive)
-    write_atomically(path, image.getbuffer())
+    write_atomically(path, image.getvalue())
 
 
 def read(path: Path) -> tuple[State, Archive]:
