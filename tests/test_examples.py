@@ -51,5 +51,5 @@ def test_every_finding_is_documented_and_no_other():
     sources = [*ROOT.glob("workbench/**/*.py"), *ROOT.glob("models/**/*.py")]
     text = "".join(path.read_text(encoding="utf-8") for path in sources)
     page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
-    documented = re.findall(r"^\| `([a-z-]+)` \|", page, re.M)
+    documented = re.findall(r"^\| `([a-z-]+)` \| (?:note|warning|error)", page, re.M)
     assert sorted(documented) == sorted(set(re.findall(r'Finding\(\s*"([a-z-]+)"', text)))
