@@ -142,6 +142,7 @@ def laplace(times):
 
     frame, results = simulated(100_000 * times, 5), {}
     models = {"all": logistic(frame, frame.columns[:5]), "four": logistic(frame, frame.columns[:4])}
+    wb.fit  # noqa: B018 - loads the libraries, which neither sampler should be charged for
     print(f"Two logistic models on {len(frame):,} rows")
     for sampler in ["laplace", "nuts"] if times == 1 else ["laplace"]:
         took, study = seconds(lambda s=sampler: wb.fit(models, sampler=s, **QUIET))
@@ -167,14 +168,16 @@ def laplace(times):
 def predict(times):
     import workbench as wb
 
-    frame = wells(1)
+    # Memory follows the rows, so more of them get fewer draws and take no longer.
+    frame, draws = wells(1), 1000 // times
     study = wb.fit(
         {name: logistic(frame, columns) for name, columns in TERMS.items()},
+        draws=draws,
         sampler="laplace",
         **QUIET,
     )
     average = wb.compare(study, criteria="bic").average(dict.fromkeys(TERMS, 1))
-    print("Predicting and deciding new rows, from an average of three models of 4,000 draws")
+    print(f"Predicting and deciding, from an average of three models of {4 * draws:,} draws")
     for rows in (100_000 * times, 1_000_000 * times):
         new = frame[["km", "arsenic", "log_arsenic"]].sample(
             rows, replace=True, ignore_index=True, random_state=0

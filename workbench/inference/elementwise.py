@@ -69,7 +69,13 @@ def _like(value: Floats, *others: Floats) -> Floats:
 # These two are several times faster than logaddexp and expit, which don't use SIMD.
 def _softplus(x: Floats) -> Floats:
     work = np.asarray(np.abs(x))
-    np.log1p(np.exp(np.negative(work, out=work), out=work), out=work)
+    np.exp(np.negative(work, out=work), out=work)
+    # log is three times as fast as log1p, and as good to 13 digits but for small values.
+    small = work < 1e-3
+    exact = np.log1p(work[small])
+    work += 1.0
+    np.log(work, out=work)
+    work[small] = exact
     work += np.maximum(x, 0.0)
     return work
 

@@ -11,6 +11,8 @@ from workbench.inference.locking import GRAPH_LOCK
 from workbench.inference.program import Program
 from workbench.inference.templates import templated
 
+_WORTH_A_COPY = 100
+
 
 class Function:
     """``outputs`` as a function of ``varying`` inputs (points first), then ``fixed`` ones.
@@ -39,10 +41,10 @@ class Function:
 
     def _chunked(self, program: Program, arguments: Sequence[Floats]) -> list[Floats]:
         varying, fixed = arguments[: self.template.varying], arguments[self.template.varying :]
-        points = len(varying[0])
+        points, data = len(varying[0]), self.data
 
         def run(span: slice, sizes: list[int] | None = None) -> list[Floats]:
-            results = program(*(x[span] for x in varying), *fixed, *self.data, sizes=sizes)
+            results = program(*(x[span] for x in varying), *fixed, *data, sizes=sizes)
             flagged = zip(results, program.batched, strict=True)
             return [x if batched else np.asarray(x)[None] for x, batched in flagged]
 
@@ -54,6 +56,9 @@ class Function:
         chunks = spans(points, self._widths.get(key, 1))
         if len(chunks) < 2:
             return run(slice(None))
+        if len(chunks) > max(_WORTH_A_COPY, points / 3):
+            # A point or two at a time, a tall matrix multiplies far faster by columns.
+            data = [np.asfortranarray(x) if np.ndim(x) == 2 else x for x in data]
         joined: list[Floats] = []
         for span, results in zip(chunks, in_threads(run, chunks), strict=True):
             joined = joined or [
