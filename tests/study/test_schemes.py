@@ -9,7 +9,7 @@ from conjugate import grouped, line
 from pytest import approx
 
 import workbench as wb
-from workbench.comparison import refits, repair
+from workbench.comparison import refits, repair, shared_draws
 from workbench.core.findings import Finding, serious
 from workbench.core.protocols import Serial, Structure
 from workbench.study.validating import validate, waic_scores
@@ -248,3 +248,12 @@ def test_doubts_about_the_fit_and_its_refits_reach_the_predictions():
     doubt = (Finding("divergences", "warning", "3 divergences."),)
     score = board_of(wb.cv.kfold(3), m=line(findings=doubt, refit_findings=doubt)).scores["m"]
     assert codes(score.held_out()) == ["divergences", "refit-unconverged"]
+
+
+@pytest.mark.parametrize("cells", [2**24, 1], ids=["all draws", "first draws"])
+@pytest.mark.parametrize("score", [wb.loo, wb.waic])
+def test_a_totals_error_is_its_spread_over_fresh_draws(score, cells, monkeypatch):
+    monkeypatch.setattr(shared_draws, "_CELLS", cells)
+    scores = [score(replace(line(60), seed=seed)) for seed in range(100)]
+    stated = np.sqrt(np.mean([one.mcse**2 for one in scores]))
+    assert stated == approx(np.std([one.elpd for one in scores]), rel=0.15)

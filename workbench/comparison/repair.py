@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from workbench.comparison.held_out import Refitted, Shifted, WithoutRow, thinned
-from workbench.comparison.importance import by_batch
 from workbench.comparison.pointwise import Plain
 from workbench.comparison.refits import Anchor, evidence_ratio, mean_likelihood
 from workbench.comparison.schemes import LeaveOneOut
+from workbench.comparison.shared_draws import loo_noise
 from workbench.comparison.tally import MATCHING, PSIS, REFIT, Entry, Tally, Unscored, best
-from workbench.core.arrays import Floats, Ints
+from workbench.core.arrays import Ints
 from workbench.core.protocols import Posterior, Runner
 from workbench.core.seeds import stream
-from workbench.core.threads import in_threads, spans
+from workbench.core.threads import in_threads
 
 DEFAULT_REFITS = 20
 _MOST_MATCHES = 400
@@ -27,7 +27,7 @@ _PROBES = 48
 
 
 def unrepaired(plain: Plain) -> Tally:
-    """The PSIS scores of all rows. As in R, their errors add in squares."""
+    """The PSIS scores of a bare log-likelihood. As in R, their errors add in squares."""
     rows = np.arange(len(plain.k))
     return Tally([Entry(rows, plain.elpd, plain.mcse, ~plain.bad, PSIS, {PSIS: plain.mcse})])
 
@@ -62,10 +62,12 @@ def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> T
 
     By default no refit is spent where the budget would leave most of the bad rows as they are.
     """
-    tally = unrepaired(plain)
-    tally.parts.append((np.arange(len(plain.k)), WithoutRow(full.sample.theta)))
-    if not (scheme.repair and plain.bad.any()):
-        return tally
+    mended = _mended(full, plain, scheme, runner) if scheme.repair and plain.bad.any() else Tally()
+    parts = [(np.arange(len(plain.k)), WithoutRow(full.sample.theta))]
+    return Tally([_others(full, plain, _rows(mended))], [*parts]).absorb([mended])
+
+
+def _mended(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> Tally:
     # Rows just under the threshold err the same way, and beside bad rows there may be many.
     marginal = (plain.k > _FINITE_VARIANCE) | (plain.lpd - plain.elpd > _LARGE_P)
     doubtful = np.flatnonzero(plain.bad | (plain.uneven & marginal))
@@ -82,22 +84,16 @@ def repair(full: Anchor, plain: Plain, scheme: LeaveOneOut, runner: Runner) -> T
     if tasks := left[:refits].tolist():
         label = f"{full.posterior.name}: refitting without rows"
         mended.absorb(runner.map(partial(_by_refit, full, len(tasks)), tasks, label))
-    if mended.entries:
-        tally.entries = [_others(full, plain, np.delete(np.arange(len(plain.k)), _rows(mended)))]
-    return tally.absorb([mended])
+    return mended
 
 
-def _others(full: Anchor, plain: Plain, rows: Ints) -> Entry:
-    """The rows left to PSIS. They all pull against the influential ones, so they err together."""
-    density, theta = full.posterior.density, full.sample.theta
-
-    def weights(span: slice) -> Floats:
-        logs = plain.elpd[rows[span]] - density.pointwise(theta, rows[span])
-        return np.asarray(np.exp(np.minimum(logs, np.log(len(theta)))).sum(axis=1) / len(theta))
-
-    total = sum(in_threads(weights, spans(len(rows), len(theta))), np.zeros(len(theta)))
-    noise = {full.key: by_batch(-total)}
-    return Entry(rows, plain.elpd[rows], plain.mcse[rows], ~plain.bad[rows], PSIS, noise)
+def _others(full: Anchor, plain: Plain, mended: Ints) -> Entry:
+    """The rows left to PSIS. Their noise adds to the mended rows', batch by batch."""
+    rows = np.delete(np.arange(len(plain.k)), mended)
+    noise = loo_noise(full.posterior, plain.elpd, rows, all_draws=bool(len(mended)))
+    return Entry(
+        rows, plain.elpd[rows], plain.mcse[rows], ~plain.bad[rows], PSIS, {full.key: noise}
+    )
 
 
 def _rows(tally: Tally) -> Ints:

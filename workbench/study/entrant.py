@@ -17,6 +17,7 @@ from workbench.comparison.refits import Anchor
 from workbench.comparison.repair import repair, unrepaired, with_bounding_rows
 from workbench.comparison.schemes import Future, Groups, LeaveOneOut, Plan, Scheme
 from workbench.comparison.scores import CrossValidation, Loo, Score, total_error
+from workbench.comparison.shared_draws import waic_error
 from workbench.comparison.tally import METHODS, Tally
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, counted
@@ -42,6 +43,9 @@ class Entrant:
         columns = {n: v[self.order] for n, v in zip(("elpd", "mcse", "p"), terms, strict=True)}
         table = pd.DataFrame(columns, self.index)
         mcse = float(np.linalg.norm(table["mcse"]))
+        if (posterior := self.source.posterior) is not None:
+            error = partial(waic_error, posterior, terms[0] + terms[2])
+            mcse = self.source.remember("waic error", error)
         return Score(**self._totals(table, mcse), findings=self._findings(doubts.of_waic(table)))
 
     def validate(self, scheme: Scheme, seed: int, runner: Runner) -> CrossValidation:
