@@ -3,6 +3,7 @@
 import argparse
 import resource
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -35,14 +36,16 @@ def timed(work, repeats=1):
 
 
 def in_r(logs):
-    """Seconds and elpd, or None where R or its loo package is absent."""
+    """Seconds and elpd, or None where R or its loo package is absent, or runs out of memory."""
     if not shutil.which("Rscript"):
         return None
     with tempfile.TemporaryDirectory() as folder:
         logs.tofile(path := Path(folder) / "logs")
         command = ["Rscript", "-e", R_LOO, str(path), *map(str, logs.shape)]
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return tuple(map(float, printed.split())) or None
+        done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != -signal.SIGKILL:
+        done.check_returncode()
+    return tuple(map(float, done.stdout.split())) or None
 
 
 def speed(rows):
@@ -59,7 +62,7 @@ def speed(rows):
     peers["R loo"] = in_r(logs.reshape(-1, rows))
     for name, found in peers.items():
         if found is None:
-            print(f"  {name:9} skipped: it isn't installed")
+            print(f"  {name:9} skipped: it isn't installed, or ran out of memory")
         else:
             print(f"  {name:9} {found[0]:8.2f} s {found[0] / ours:6.1f} × elpd {found[1]:.4f}")
 
