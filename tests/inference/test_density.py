@@ -11,6 +11,7 @@ from scipy import stats
 
 from workbench import WorkbenchError
 from workbench.core.law import ClassLaw
+from workbench.inference import elementwise
 
 ROWS_ASKED = np.array([20, 3, 3, 11])
 
@@ -211,3 +212,10 @@ def test_a_singular_precision_matrix_spoils_only_its_own_point():
     density = with_any_draws(model).density
     found = density.log_likelihood(np.array([[0.0], [4.0]]))
     assert list(found) == approx([-np.inf, stats.norm.logpdf(y, 0, 0.5).sum()])
+
+
+def test_the_fast_softplus_is_numpys_logaddexp():
+    x = np.r_[np.linspace(-40, 40, 1001), -800, 699, 701, 800, -np.inf, np.inf]
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(elementwise._softplus(x), np.logaddexp(0, x), rtol=3e-13)
+        assert elementwise._softplus(np.float64(-30)) == approx(np.exp(-30), rel=1e-12, abs=0)

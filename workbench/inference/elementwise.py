@@ -68,15 +68,14 @@ def _like(value: Floats, *others: Floats) -> Floats:
 
 # These two are several times faster than logaddexp and expit, which don't use SIMD.
 def _softplus(x: Floats) -> Floats:
-    work = np.asarray(np.abs(x))
-    np.exp(np.negative(work, out=work), out=work)
-    # log is three times as fast as log1p, and as good to 13 digits but for small values.
-    small = work < 1e-3
-    exact = np.log1p(work[small])
+    work = np.asarray(np.exp(x))
     work += 1.0
     np.log(work, out=work)
-    work[small] = exact
-    work += np.maximum(x, 0.0)
+    # log is three times as fast as log1p, and good to 13 digits but at these extremes.
+    extreme = (x < -7) | (x > 700)
+    if np.any(extreme):
+        far = np.asarray(x)[extreme]
+        work[extreme] = np.maximum(far, 0) + np.log1p(np.exp(-np.abs(far)))
     return work
 
 
