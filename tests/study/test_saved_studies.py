@@ -114,7 +114,9 @@ def test_draws_outlive_a_change_of_transform_and_order(path, any_draws, monkeypa
     later = model(["sigma", "mu"], default_transform=transforms.log_exp_m1)
     loaded = wb.load(path, models={"m": later})
     assert not np.allclose(chains(loaded)["m"], chains(study)["m"])
-    pd.testing.assert_frame_equal(loaded["m"].table, study["m"].table, check_like=True, rtol=1e-9)
+    for name in ("mu", "sigma"):
+        now, saved = (one["m"].idata["posterior"][name] for one in (loaded, study))
+        np.testing.assert_allclose(now, saved, rtol=1e-12)
     assert [finding.code for finding in loaded.findings] == ["model-may-differ"]
 
 
