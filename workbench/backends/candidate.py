@@ -1,7 +1,8 @@
 """A model as the user gives it to ``wb.fit``, with options of its own."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Literal, Protocol, runtime_checkable
 
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from workbench.core.arguments import check_choice, check_names
 from workbench.core.errors import WorkbenchError, listing, name_model, plural
 from workbench.core.findings import Finding, Findings
+from workbench.core.labels import as_pandas
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,28 @@ def as_candidates(models: Any) -> dict[str, Candidate]:
     """The user's mapping of models, with default options for those that have none."""
     named = check_names("models", models, "wb.fit({'mine': model})")
     return {name: m if isinstance(m, Candidate) else Candidate(m) for name, m in named.items()}
+
+
+def with_pandas_data(
+    candidates: dict[str, Candidate], data: Any
+) -> tuple[dict[str, Candidate], Any]:
+    """Convert a polars or pyarrow frame. The user's functions still get the kind that they gave."""
+    frame = as_pandas(data)
+    if frame is data or not isinstance(frame, pd.DataFrame):
+        return candidates, data
+    return {
+        name: replace(c, model=partial(_call_on_own_frame, c.model, data))
+        if callable(c.model) and not (hasattr(c.model, "fit") or hasattr(c.model, "free_RVs"))
+        else c
+        for name, c in candidates.items()
+    }, frame
+
+
+def _call_on_own_frame(function: Callable[[Any], Any], given: Any, frame: pd.DataFrame) -> Any:
+    if frame.equals(as_pandas(given)):  # A round trip would turn dates into times, and the like.
+        return function(given)
+    convert = getattr(given, "from_pandas", type(given))  # pyarrow's way, or else polars's.
+    return function(convert(frame.reset_index(drop=True)))
 
 
 def target_names(candidate: Candidate) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ def check_share(name: str, value: Any) -> float:
 
 def check_whole(name: str, value: Any, least: float = 1, most: float = math.inf) -> int:
     """A whole number from ``least`` to ``most``. 1e6 counts as one."""
-    is_number: bool = isinstance(value, Real) and not isinstance(value, bool)
+    is_number = _is_real(value) and not isinstance(value, bool)
     if not (is_number and least <= value <= most and abs(value) < math.inf and value % 1 == 0):
         span = f" of at least {least:,}" if least > -math.inf else ""
         span = f" from {least:,} to the limit of {most:,.0f}" if most < math.inf else span
@@ -82,7 +82,12 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if pd.api.types.is_list_like(values) else [values]
 
 
+def _is_real(value: Any) -> bool:
+    """NumPy counts a duration among the integers."""
+    return isinstance(value, Real) and not isinstance(value, np.timedelta64)
+
+
 def _check_between(name: str, value: Any, low: float, high: float, wanted: str) -> float:
-    if not (isinstance(value, Real) and low < float(value) < high):
+    if not (_is_real(value) and low < float(value) < high):
         raise WorkbenchError(f"{name} must be {wanted}, not {value!r}.")
     return float(value)

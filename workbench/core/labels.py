@@ -1,5 +1,6 @@
 """Match users' values to rows and classes by label. ``what`` names the values in error messages."""
 
+import datetime
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,45 @@ import pandas as pd
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 
+_NOT_REAL = (
+    (
+        (np.datetime64, datetime.date, datetime.time, pd.Period),
+        "dates or times",
+        "Convert them first, as in (dates - start) / pd.Timedelta(days=1).",
+    ),
+    (
+        (np.timedelta64, datetime.timedelta),
+        "durations",
+        "Choose their unit first, as in durations / pd.Timedelta(days=1).",
+    ),
+    ((np.complexfloating, complex), "complex ones", "Take the real part, or the modulus."),
+)
+
+
+def as_pandas(values: Any, index: pd.Index | None = None) -> Any:
+    """Convert a polars or pyarrow frame or series to pandas. Leave anything else as it is.
+
+    Their rows have no labels, so they take those of ``index`` by position, if it is as long.
+    """
+    library = type(values).__module__.partition(".")[0]
+    if library not in ("polars", "pyarrow") or not hasattr(values, "to_pandas"):
+        return values
+    converted = values.to_pandas()
+    if library == "polars" and converted.ndim == 2:
+        # polars sorts an unordered categorical by its text, but lists the labels as they came.
+        for name, column in converted.select_dtypes("category").items():
+            if not column.cat.ordered:
+                converted[name] = column.cat.reorder_categories(sorted(column.cat.categories))
+    return (
+        converted.set_axis(index) if index is not None and len(index) == len(values) else converted
+    )
+
 
 def as_floats(values: Any, what: str) -> Floats:
     """Copy a user's values into an array of floats, with NaN for anything missing."""
-    types = values.dtypes if isinstance(values, pd.DataFrame) else [getattr(values, "dtype", None)]
-    # NumPy would turn these into floats by dropping an imaginary part, or a unit of time.
-    if wrong := [dtype for dtype in types if getattr(dtype, "kind", "f") in "cmM"]:
-        raise WorkbenchError(f"{what} must be real numbers, not {wrong[0]}. Convert them first.")
+    values = as_pandas(values)
     try:
+        check_real(values, what)
         if isinstance(values, pd.Series | pd.DataFrame):
             return np.asarray(values.to_numpy(float, copy=True, na_value=np.nan))
         if isinstance(values, np.ma.MaskedArray):
@@ -24,6 +56,19 @@ def as_floats(values: Any, what: str) -> Floats:
         return np.array(values, float)
     except (TypeError, ValueError) as error:
         raise WorkbenchError(f"{what} must be numbers, in a regular array: {error}.") from error
+
+
+def check_real(values: Any, what: str) -> None:
+    """Refuse what NumPy would turn into floats by dropping a unit of time, or an imaginary part."""
+    if isinstance(values, pd.DataFrame):
+        columns = [x for _, x in values.select_dtypes(exclude=["floating", "bool"]).items()]
+    else:
+        columns = [values]
+    for array in map(np.asarray, columns):
+        types = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+        for kinds, noun, cure in _NOT_REAL:
+            if any(issubclass(kind, kinds) for kind in types):
+                raise WorkbenchError(f"{what} must be real numbers, not {noun}. {cure}")
 
 
 def regular_shape(values: Any, what: str) -> tuple[int, ...]:
@@ -39,6 +84,7 @@ def match_to_rows(values: Any, index: pd.Index, what: str) -> pd.Series:
 
     A series is matched by label, and anything else by position.
     """
+    values = as_pandas(values, index)
     shape = regular_shape(values, what)
     if shape[1:] == (1,):
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from workbench.backends.candidate import as_candidates, with_pandas_data
 from workbench.core.errors import WorkbenchError
 from workbench.decision.losses.base import Loss
 from workbench.decision.losses.risk_measures import RiskMeasure
@@ -45,6 +46,7 @@ def load(
     file = check_path(path)
     manifest, archive = read(file)
     with name_file_in_errors(file):
+        models, data = with_pandas_data(as_candidates(models) if models else {}, data)
         if manifest["kind"] == "policy":
             saved = read_policy(manifest, archive, models, data, loss, risk)
             ensemble = Ensemble(**vars(saved.ensemble), compared=None)

@@ -7,7 +7,12 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from workbench.backends.candidate import Candidate, as_candidates, drop_incomplete_rows
+from workbench.backends.candidate import (
+    Candidate,
+    as_candidates,
+    drop_incomplete_rows,
+    with_pandas_data,
+)
 from workbench.backends.generic import GenericJob, is_model
 from workbench.backends.pymc.model import PyMCModel, SamplingJob, sampler_settings
 from workbench.backends.pymc.sampling.nuts import SamplerSettings
@@ -48,7 +53,8 @@ def fit(
     Args:
         models: By name, a ``pm.Model``, a function from the data to one, a catalogue model or
             a ``Candidate``.
-        data: What functions and catalogue models are built from.
+        data: What functions and catalogue models are built from: as a rule, a pandas, polars or
+            pyarrow frame. A function gets the kind that was given.
         draws: The draws that each chain keeps.
         tune: The steps of warm-up before them. By default the sampler chooses.
         chains: The number of chains.
@@ -73,7 +79,7 @@ def fit(
     sampling = sampler_settings(
         draws=draws, tune=tune, chains=chains, target_accept=target_accept, sampler=sampler
     )
-    candidates, notes = as_candidates(models), gather()
+    (candidates, data), notes = with_pandas_data(as_candidates(models), data), gather()
     check_choice("missing", missing, ("refuse", "drop"))
     if missing == "drop":
         data, notes = drop_incomplete_rows({n: c.model for n, c in candidates.items()}, data)
