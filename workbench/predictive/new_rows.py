@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.labels import as_pandas
 
 type NewData = pd.DataFrame | Mapping[str, Any]
 
@@ -18,6 +19,7 @@ def as_frame(new: Any) -> pd.DataFrame:
     """New rows as a data frame. Of a mapping, it keeps the inputs that are plain columns."""
     if isinstance(new, Mapping):
         new = _mapping_as_frame(new)
+    new = as_pandas(new)
     if not isinstance(new, pd.DataFrame):
         raise WorkbenchError(
             f"New rows are a data frame, or a mapping from input names to values, not a "

@@ -11,9 +11,10 @@ import pymc as pm
 from workbench.backends.candidate import Candidate, as_candidates, drop_incomplete_rows
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.fitted import PyMCFit, attach_draws
-from workbench.backends.pymc.model import PyMCModel, sampler_settings
+from workbench.backends.pymc.model import PyMCModel
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.sampling import named_draws
+from workbench.backends.pymc.sampling.settings import sampler_settings
 from workbench.backends.pymc.state import model_fingerprint, options_state, read_sampler_output
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, name_model

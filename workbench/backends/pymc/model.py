@@ -19,28 +19,13 @@ from workbench.backends.pymc.predict.inputs import rescaled_columns
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.sampling.nuts import Progress, SamplerSettings
 from workbench.backends.pymc.sampling.sampler import SamplerOutput, precompile, sample_posterior
+from workbench.backends.pymc.sampling.settings import sampler_settings
 from workbench.backends.pymc.sampling.supplied_draws import read_supplied_draws
 from workbench.backends.pymc.state import read_sampler_output, sampler_state
-from workbench.core.arguments import check_choice, check_known, check_share, check_whole
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.state import Archive, State, versions
 from workbench_models.recipes import BuiltModel
-
-
-def sampler_settings(**settings: Any) -> SamplerSettings:
-    """The sampler's settings, checked. R-hat and warm-up mean nothing on under 10 draws."""
-    check_known("sampler setting", settings, asdict(SamplerSettings()))
-    given = SamplerSettings(**settings)
-    check_choice("sampler", given.sampler, ("nuts", "laplace"))
-    accept = given.target_accept
-    return replace(
-        given,
-        draws=check_whole("draws", given.draws, 10),
-        chains=check_whole("chains", given.chains),
-        tune=None if given.tune is None else check_whole("tune", given.tune, 10),
-        target_accept=None if accept is None else check_share("target_accept", accept),
-    )
 
 
 @dataclass(frozen=True, eq=False)
