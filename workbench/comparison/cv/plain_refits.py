@@ -25,14 +25,14 @@ def score_by_refits(
 
     Such a model predicts rows one by one, so a group's joint score is the sum of its rows'.
     """
-    splits = plan.splits()
-    if len(splits) > MOST_REFITS:
+    if plan.refits > MOST_REFITS:
         message = (
-            f"The scheme needs {len(splits):,} refits, and the limit is {MOST_REFITS:,}. Use fewer "
+            f"The scheme needs {plan.refits:,} refits, and the limit is {MOST_REFITS:,}. Use fewer "
             "folds, or score fewer rows."
         )
         raise NoScore(Finding("too-many-refits", "error", message))
     assert model.data is not None
+    splits = plan.splits()
     data, y = model.data.iloc[order], model.outcome.series().iloc[order].to_numpy()
     refit = partial(_refit, require(model, CanRefit, "refit"), derive_seed(seed, model.name))
     try:

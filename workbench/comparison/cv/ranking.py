@@ -24,7 +24,8 @@ class Ranking:
 
     @property
     def findings(self) -> Findings:
-        return gather(self.failures, *(score.findings for score in self.scores.values()))
+        own = (score.findings for score in self.scores.values())
+        return gather(self.failures, self.plan.findings, *own)
 
     @property
     def pointwise(self) -> pd.DataFrame:

@@ -3,15 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.comparison.cv.group_labels import group_labels
+from workbench.comparison.cv.row_values import (
+    RowValues,
+    check_row_values,
+    columns_and_levels,
+    describe_row_values,
+    read_row_values,
+)
+from workbench.comparison.cv.times import order_findings, time_codes
 from workbench.core.arguments import check_whole
 from workbench.core.arrays import Ints, Rng
 from workbench.core.errors import WorkbenchError, plural
+from workbench.core.findings import Findings
 from workbench.core.outcome import Outcome
 from workbench.numerics.folds import assign_folds
 
@@ -31,7 +40,9 @@ class Plan:
         fold_of: Each row's fold, where the scheme has folds.
         cluster_of: Each row's cluster, where the scores within one are not independent.
         joint: Whether the rows of a group get one score together.
-        horizon: How many rows ahead the future is scored, or 0 under other schemes.
+        horizon: How many times ahead the future is scored, or 0 under other schemes.
+        time_of: Each row's place among the distinct times, where the future is scored.
+        findings: Doubts about the plan itself, which hold for every model.
     """
 
     method: str
@@ -42,6 +53,8 @@ class Plan:
     cluster_of: Ints | None = None
     joint: bool = False
     horizon: int = 0
+    time_of: Ints | None = None
+    findings: Findings = ()
 
     @classmethod
     def by_row(cls, method: str, index: pd.Index, **more: Any) -> "Plan":
@@ -63,12 +76,37 @@ class Plan:
         """For each unit, the cluster over which errors are taken, or None for itself."""
         return None if self.joint or self.cluster_of is None else self.cluster_of[self.rows]
 
+    @property
+    def rows_in_time(self) -> Ints:
+        """The positions among the scored rows that put them in the order of time."""
+        assert self.time_of is not None
+        return np.argsort(self.time_of[self.rows], kind="stable")
+
+    @property
+    def refits(self) -> int:
+        """How many ``splits`` there are."""
+        labels = self.time_of if self.fold_of is None else self.fold_of
+        assert labels is not None
+        return len(np.unique(labels[self.rows]))
+
     def splits(self) -> list[tuple[Ints, Ints]]:
         """The training rows and the test rows of each refit, under folds or in time."""
         rows, fold_of = np.arange(len(self.unit_of)), self.fold_of
         if fold_of is None:
-            return [(rows[: row - self.horizon + 1], rows[row : row + 1]) for row in self.rows]
+            return self.splits_in_time(np.arange(self.refits + 1))
         return [(rows[fold_of != fold], rows[fold_of == fold]) for fold in np.unique(fold_of)]
+
+    def splits_in_time(self, edges: Ints) -> list[tuple[Ints, Ints]]:
+        """The known rows and the test rows of each stretch between ``edges``, in scored times."""
+        time_of = self.time_of
+        assert time_of is not None
+        return [
+            (
+                np.flatnonzero(time_of <= start - self.horizon),
+                np.flatnonzero((time_of >= start) & (time_of < stop)),
+            )
+            for start, stop in pairwise(edges + time_of[self.rows].min())
+        ]
 
 
 class Scheme(ABC):
@@ -110,16 +148,18 @@ class KFold(Scheme):
 class Groups(Scheme):
     """What ``wb.cv.groups`` makes."""
 
-    labels: str | pd.Series | pd.Index
+    labels: RowValues
     joint: bool
     folds: int | None
 
     def __repr__(self) -> str:
-        labels = repr(self.labels) if isinstance(self.labels, str) else f"<{len(self.labels)} rows>"
+        labels = describe_row_values(self.labels)
         return f"Groups(labels={labels}, joint={self.joint}, folds={self.folds})"
 
     def plan(self, outcome: Outcome, frames: Sequence[pd.DataFrame], rng: Rng) -> Plan:
-        codes, names = group_labels(self.labels, outcome, frames)
+        labels = read_row_values("group", self.labels, outcome, frames)
+        codes, names = labels.factorize()
+        names = names.rename(labels.name)
         if len(names) < (self.folds or 2):
             raise WorkbenchError(
                 f"The labels name {plural(len(names), 'group')}, and the scheme needs at least "
@@ -136,30 +176,51 @@ class Groups(Scheme):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Future(Scheme):
     """What ``wb.cv.future`` makes."""
 
     after: int
     horizon: int
+    time: RowValues | None = None
+
+    def __repr__(self) -> str:
+        time = "" if self.time is None else f", time={describe_row_values(self.time)}"
+        return f"Future(after={self.after}, horizon={self.horizon}{time})"
 
     def plan(self, outcome: Outcome, frames: Sequence[pd.DataFrame], rng: Rng) -> Plan:
-        index, scored = outcome.index, len(outcome.index) - self.after
-        if scored < 1:
+        index, step = outcome.index, "row" if self.time is None else "time"
+        findings: Findings = ()
+        if self.time is None:
+            dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
+            if dated and not index.is_monotonic_increasing:
+                raise WorkbenchError(
+                    "The dates that label the rows are out of order. Pass them as the time: "
+                    "wb.cv.future(..., time=data.index)."
+                )
+            time_of = np.arange(len(index))
+            findings = order_findings(columns_and_levels(outcome, frames))
+        else:
+            time_of = time_codes(read_row_values("time", self.time, outcome, frames))
+        times, scored = int(time_of.max()) + 1, time_of >= self.after
+        if times <= self.after:
+            counted = "" if self.time is None else " With time=, it counts distinct times."
             raise WorkbenchError(
-                f"after={self.after} leaves none of the {plural(len(index), 'row')} to score."
+                f"after={self.after} leaves none of the {plural(times, step)} to score.{counted}"
             )
-        dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)
-        if dated and not index.is_monotonic_increasing:
-            raise WorkbenchError("The rows' dates are out of order. Sort the rows, and fit again.")
-        unit_of = np.maximum(np.arange(len(index)) - self.after, -1)
-        # Forecasts that overlap err together, so errors are taken over blocks of them: a
-        # few horizons long, but at least five, so that there is a spread to measure.
-        block = min(4 * self.horizon, scored // 5) if self.horizon > 1 else 1
-        method = f"leave-future-out cross-validation, {plural(self.horizon, 'row')} ahead"
-        clusters = unit_of // block if block > 1 else None
+        # Rows of one time err together, and so do forecasts that overlap. So errors are taken over
+        # blocks of times: a few horizons long, but at least five, to have a spread to measure.
+        block = max(min(4 * self.horizon, (times - self.after) // 5), 1) if self.horizon > 1 else 1
+        clusters = np.maximum(time_of - self.after, -1) // block
         return Plan(
-            method, index, index[self.after :], unit_of, cluster_of=clusters, horizon=self.horizon
+            f"leave-future-out cross-validation, {plural(self.horizon, step)} ahead",
+            index,
+            index[scored],
+            np.where(scored, scored.cumsum() - 1, -1),
+            cluster_of=clusters if clusters.max() + 1 < scored.sum() else None,
+            horizon=self.horizon,
+            time_of=time_of,
+            findings=findings,
         )
 
 
@@ -202,8 +263,8 @@ def groups(labels: Any, *, joint: bool = True, folds: int | None = None) -> Sche
     """Score each group as a new one, with its own effects integrated over their population.
 
     Args:
-        labels: Each row's group, or the name of a column or input that holds it. A series is
-            matched to the rows by its index.
+        labels: Each row's group, or the name of a column, input or index level that holds it. A
+            series is matched to the rows by its index.
         joint: Score a group's rows together, log p(y_g | y₋g), so that each informs the next.
             False scores every row as the first of a new group, log p(yᵢ | y₋g).
         folds: Hold the groups out in so many folds, rather than one at a time.
@@ -215,33 +276,30 @@ def groups(labels: Any, *, joint: bool = True, folds: int | None = None) -> Sche
         >>> wb.cv.groups("school", folds=5)
         Groups(labels='school', joint=True, folds=5)
     """
-    if isinstance(labels, pd.Series):
-        labels = labels.copy()
-    elif not isinstance(labels, str):
-        if not pd.api.types.is_list_like(labels, allow_sets=False) or isinstance(labels, dict):
-            raise WorkbenchError("`labels` must be a column's name, or one label for each row.")
-        if getattr(labels, "ndim", 1) != 1:
-            raise WorkbenchError(f"`labels` must have one label for each row, not {labels.shape}.")
-        labels = pd.Index(labels, copy=True, tupleize_cols=False)
+    labels = check_row_values("labels", labels)
     return Groups(labels, bool(joint), None if folds is None else check_whole("folds", folds, 2))
 
 
-def future(after: int, horizon: int = 1) -> Scheme:
-    """Score each row past the first ``after``, given all rows up to ``horizon`` before it.
+def future(after: int, horizon: int = 1, *, time: Any = None) -> Scheme:
+    """Score each row past the first ``after`` times, given all rows up to ``horizon`` times before.
 
-    The rows must be in the order of time: the score of row t is log p(yₜ | y₁, …, yₜ₋ₕ). This is
-    leave-future-out cross-validation (Bürkner, Gabry and Vehtari, 2020).
+    The score of a row at time t is log p(yₜ | y₁, …, yₜ₋ₕ). This is leave-future-out
+    cross-validation (Bürkner, Gabry and Vehtari, 2020).
 
     Args:
-        after: How many rows only train, and get no score.
-        horizon: How many rows ahead each prediction looks.
+        after: How many of the earliest distinct times only train, and get no score.
+        horizon: How many distinct times ahead each prediction looks.
+        time: Each row's time, or the name of a column, input or index level that holds it. The
+            rows may then be in any order, and those of one time are held out together. By default
+            each row is a time of its own, in the order of the rows.
 
     Returns:
         A scheme, for ``wb.compare(study, validation=...)``.
 
     Example:
-        >>> wb.cv.future(after=24, horizon=3)
-        Future(after=24, horizon=3)
+        >>> wb.cv.future(after=24, horizon=3, time="month")
+        Future(after=24, horizon=3, time='month')
     """
     horizon = check_whole("horizon", horizon, 1)
-    return Future(check_whole("after", after, horizon - 1), horizon)
+    time = None if time is None else check_row_values("time", time)
+    return Future(check_whole("after", after, horizon - 1), horizon, time)

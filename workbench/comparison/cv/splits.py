@@ -1,7 +1,6 @@
 """Outer splits, for what is learnt on top of cross-validation: weights and baselines."""
 
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -22,9 +21,8 @@ def outer_splits(plan: Plan, rng: Rng, strata: Ints | None = None) -> list[tuple
     rows = np.arange(len(plan.unit_of))
     if plan.horizon:
         # Stretches start short, while each new row still teaches much.
-        edges = np.unique(np.ceil(np.linspace(0, 1, _STRETCHES + 1) ** 1.5 * len(plan.rows)))
-        stretches = [plan.rows[start:stop] for start, stop in pairwise(edges.astype(int))]
-        return [(rows[rows <= scored[0] - plan.horizon], scored) for scored in stretches]
+        edges = np.unique(np.ceil(np.linspace(0, 1, _STRETCHES + 1) ** 1.5 * plan.refits))
+        return plan.splits_in_time(edges.astype(int))
     if plan.fold_of is None:
         fold_of = assign_folds(np.zeros(len(rows), int) if strata is None else strata, _FOLDS, rng)
     else:

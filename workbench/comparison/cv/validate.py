@@ -37,7 +37,7 @@ def rank_by_validation(models: Models, scheme: Scheme | None, seed: int, runner:
     frames = [
         model.data.iloc[alignment.orders[name]]
         for name, model in models.items()
-        if isinstance(chosen, Groups) and model.data is not None
+        if isinstance(chosen, Groups | Future) and model.data is not None
     ]
     plan = chosen.plan(_shared_outcome(models, alignment), frames, rng_for(seed, "folds"))
     score = partial(cross_validation_score, scheme=chosen, seed=seed, runner=runner)
@@ -65,7 +65,7 @@ def _check_one_order(alignment: RowAlignment) -> None:
     if odd := [name for name, order in alignment.orders.items() if (np.diff(order) < 0).any()]:
         raise WorkbenchError(
             f"The rows of {listing(odd)} are in another order than those of "
-            f"{alignment.reference!r}. wb.cv.future needs every model's rows in the order of time."
+            f"{alignment.reference!r}. wb.cv.future needs every model's rows in one order."
         )
 
 

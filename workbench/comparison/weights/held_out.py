@@ -41,7 +41,7 @@ def held_out_weights(compared: ComparedModels, method: str) -> tuple[pd.DataFram
     else:
         logs = log_weights(compared, method)[0]
         ranking.require_all(names := list(logs.index))
-        weights = _divide_out(logs.to_numpy(), ranking.pointwise[names].to_numpy(), plan.horizon)
+        weights = _divide_out(logs.to_numpy(), ranking.pointwise[names].to_numpy(), plan)
         findings = _leak_warning(plan, method)
     return pd.DataFrame(
         weights[plan.unit_of[plan.rows]], plan.row_index[plan.rows], names
@@ -64,20 +64,21 @@ def _relearn(ranking: Ranking, names: list[str], method: str, seed: int) -> Floa
     return weights
 
 
-def _divide_out(log_evidence: Floats, scores: Floats, horizon: int) -> Floats:
+def _divide_out(log_evidence: Floats, scores: Floats, plan: Plan) -> Floats:
     """Evidence weights without each unit, or without the future, from the held-out scores.
 
     p(rest) = p(all) / p(unit | rest), and p(past) = p(all) / Π p(later row | its past).
     """
-    if horizon:
-        later = scores[::-1].cumsum(axis=0)[::-1]
-        scores = later[np.maximum(np.arange(len(scores)) - horizon + 1, 0)]
+    if plan.time_of is not None:
+        times = plan.time_of[plan.rows] - plan.time_of[plan.rows].min()
+        later = pd.DataFrame(scores).groupby(times).sum().to_numpy()[::-1].cumsum(axis=0)[::-1]
+        scores = later[np.maximum(times - plan.horizon + 1, 0)]
     return np.asarray(special.softmax(log_evidence - scores, axis=1))
 
 
 def _leak_warning(plan: Plan, method: str) -> Findings:
     """Weights by a criterion must not see the row being scored, which can't always be arranged."""
-    if plan.horizon > 1 or (plan.horizon and method == "aic"):
+    if plan.horizon > 1 or (plan.horizon and (method == "aic" or plan.clusters is not None)):
         cause = "The later rows' part in them can be taken out only roughly"
     elif not plan.horizon and plan.clusters is not None:
         cause = "They have seen the other rows of each held-out group"

@@ -1,71 +1,110 @@
 """Approximate leave-future-out cross-validation (Bürkner, Gabry and Vehtari, 2020).
 
-The model is refitted on the past. Importance sampling then takes in one row after another, until
+The model is refitted on the past. Importance sampling then takes in one time after another, until
 the weights grow too uneven and the model is refitted again.
 """
 
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from workbench.comparison.cv.estimators.held_out_draws import Fold, ForecastDraws, thin_to_fit
+from workbench.comparison.cv.estimators.held_out_draws import Fold, thin_to_fit
 from workbench.comparison.cv.estimators.importance import psis_log_means
 from workbench.comparison.cv.estimators.refits import WeightedPosterior, score_fold
 from workbench.comparison.cv.estimators.unit_scores import PSIS, HeldOutScores, NoScore
 from workbench.comparison.cv.schemes import MOST_REFITS
-from workbench.core.arrays import Ints
+from workbench.core.arrays import Floats, Ints
+from workbench.core.density import WeightedDensity
 from workbench.core.findings import Finding
 from workbench.parallel.settings import Runner
+from workbench.parallel.threads import block_slices
 
 _STRETCHES = 4  # Parallel tasks. Few, since each costs one more refit.
 _LOOKAHEAD = 64  # Rows reweighted at once. Few, since those past an unsafe one are wasted.
 _EXPECTED_REFITS = 100  # For the memory budget: a generous guess, as the count isn't known ahead.
 
 
+@dataclass(frozen=True, eq=False)
+class ForecastDraws:
+    """The draws of a refit on the past, reweighted to take in the rows that have come since.
+
+    Attributes:
+        log_ratios: Those that predict the time ``first``, from ``horizon`` times before it.
+        time_of: Each row's place among the distinct times.
+    """
+
+    theta: Floats
+    log_ratios: Floats
+    first: int
+    horizon: int
+    time_of: Ints
+
+    def for_rows(self, density: WeightedDensity, rows: Ints) -> tuple[Floats, Floats]:
+        """The draws, and the cumulative log-likelihood of the rows that each forecast knows."""
+        ahead, known_at = self.time_of[rows] - self.first, self.time_of + self.horizon - self.first
+        arrived = np.flatnonzero((known_at > 0) & (known_at <= ahead.max()))
+        steps = np.zeros((ahead.max() + 1, len(self.theta)))
+        steps[0] = self.log_ratios
+        for span in block_slices(len(arrived), len(self.theta)):
+            terms = density.pointwise(self.theta, arrived[span])
+            for step, term in zip(known_at[arrived[span]], terms.T, strict=True):
+                steps[step] += term
+        return self.theta, steps.cumsum(axis=0)[ahead].T
+
+
 def leave_future_out(
-    full: WeightedPosterior, after: int, horizon: int, runner: Runner
+    full: WeightedPosterior, after: int, horizon: int, runner: Runner, time_of: Ints | None = None
 ) -> HeldOutScores:
-    """Score each row t ≥ after, given the rows up to t − horizon."""
-    rows = np.arange(after, full.model.density.rows)
-    stretches = np.array_split(rows, np.clip(len(rows) // 25, 1, _STRETCHES))
+    """Score each row at a time t ≥ after, given the rows up to the time t − horizon."""
+    time_of = np.arange(len(full.weights)) if time_of is None else time_of
+    times, rows = np.arange(after, time_of.max() + 1), np.argsort(time_of, kind="stable")
+    count = np.clip((time_of >= after).sum() // 25, 1, min(_STRETCHES, len(times)))
+    stretches = [rows[np.isin(time_of[rows], some)] for some in np.array_split(times, count)]
     label = f"{full.model.name}: refitting on the past"
-    results = runner.map(partial(_score_stretch, full, horizon), stretches, label)
+    results = runner.map(partial(_score_stretch, full, time_of, horizon), stretches, label)
     return HeldOutScores().absorb(results)
 
 
-def _score_stretch(full: WeightedPosterior, horizon: int, rows: Ints) -> HeldOutScores:
-    """Score consecutive rows, with a refit at the first and wherever reweighting isn't safe."""
-    row, stop, scores = int(rows[0]), int(rows[-1]) + 1, HeldOutScores()
-    while row < stop:
+def _score_stretch(
+    full: WeightedPosterior, time_of: Ints, horizon: int, rows: Ints
+) -> HeldOutScores:
+    """Score rows in the order of time, with a refit at the first and where reweighting fails."""
+    scores = HeldOutScores()
+    while len(rows):
         if len(scores.refits) >= MOST_REFITS // _STRETCHES:
             message = (
                 f"The posterior moves so fast that the scheme needs over {MOST_REFITS:,} refits. "
                 "Score fewer rows, with a larger `after`."
             )
             raise NoScore(Finding("too-many-refits", "error", message))
-        known = np.arange(len(full.weights)) <= row - horizon
-        refit = full.refit(known.astype(float), ("past", row), scores)
-        score_fold(Fold(np.array([row])), refit, full, scores)
-        row = _reweight_forward(refit, row, stop, horizon, scores)
+        time = int(time_of[rows[0]])
+        refit = full.refit((time_of <= time - horizon).astype(float), ("past", time), scores)
+        now, rows = np.split(rows, [(time_of[rows] == time).sum()])
+        score_fold(Fold(now), refit, full, scores)
+        theta = refit.sample.theta
+        scores.draws.append((now, refit.draws_to_keep(_EXPECTED_REFITS)))
+        draws = ForecastDraws(theta, np.zeros(len(theta)), time, horizon, time_of)
+        rows = _reweight_forward(refit, draws, rows, scores)
     return scores
 
 
 def _reweight_forward(
-    refit: WeightedPosterior, row: int, stop: int, horizon: int, scores: HeldOutScores
-) -> int:
-    """Score the rows after the refit's ``row`` while that is safe. Give the first that isn't."""
-    density, theta = refit.model.density, refit.sample.theta
-    kept = refit.draws_to_keep(_EXPECTED_REFITS)
-    scores.draws.append((np.array([row]), kept))
-    so_far = np.zeros(len(theta))
-    while len(rows := np.arange(row + 1, min(row + 1 + _LOOKAHEAD, stop))):
-        _, log_ratios = ForecastDraws(theta, so_far, row, horizon).for_rows(density, rows)
-        means, safe = psis_log_means(density.pointwise(theta, rows), log_ratios)
+    refit: WeightedPosterior, draws: ForecastDraws, rows: Ints, scores: HeldOutScores
+) -> Ints:
+    """Score ``rows`` from a refit's draws while that is safe, and give those that are left."""
+    density, theta = refit.model.density, draws.theta
+    kept = refit.draws_to_keep(_EXPECTED_REFITS).theta
+    while len(block := rows[:_LOOKAHEAD]):
+        _, log_ratios = draws.for_rows(density, block)
+        means, safe = psis_log_means(density.pointwise(theta, block), log_ratios)
         reached = int(np.logical_and.accumulate(safe).sum())
-        scores.estimates.append(refit.unit_scores(rows, means.select(slice(reached)), PSIS))
-        kept_ratios = thin_to_fit(so_far, _EXPECTED_REFITS * theta.size)
-        scores.draws.append((rows[:reached], ForecastDraws(kept.theta, kept_ratios, row, horizon)))
-        if reached < len(rows):
-            return int(rows[reached])
-        so_far, row = log_ratios[:, -1].copy(), int(rows[-1])
-    return stop
+        scores.estimates.append(refit.unit_scores(block, means.select(slice(reached)), PSIS))
+        kept_ratios = thin_to_fit(draws.log_ratios, _EXPECTED_REFITS * theta.size)
+        scores.draws.append((block[:reached], replace(draws, theta=kept, log_ratios=kept_ratios)))
+        rows = rows[reached:]
+        if reached < len(block):
+            break
+        last = int(draws.time_of[block[-1]])
+        draws = replace(draws, log_ratios=log_ratios[:, -1].copy(), first=last)
+    return rows
