@@ -189,7 +189,7 @@ class Future(Scheme):
         return f"Future(after={self.after}, horizon={self.horizon}{time})"
 
     def plan(self, outcome: Outcome, frames: Sequence[pd.DataFrame], rng: Rng) -> Plan:
-        index, step = outcome.index, "row" if self.time is None else "time"
+        index, step = outcome.index, "row" if self.time is None else "time step"
         findings: Findings = ()
         if self.time is None:
             dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex)

@@ -11,8 +11,8 @@ from workbench.core.findings import Finding, Findings
 _DATE_KINDS = ("datetime64", "datetime", "date", "period")
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "timedelta64", "timedelta")
 _ISO_MONTH = r"\d{4}-\d{2}"  # Digits alone could be a code as well as a date.
-# Judgements: with fewer dates, or more rows to each, a sorted column may only date a panel's units.
-_FEWEST_DATES, _ROWS_PER_DATE = 10, 4
+# Judgements: dates in no order rise in half their steps, and a delivery closely follows its order.
+_RISING_SHARE, _CLOSE_CORRELATION = (0.25, 0.75), 0.9
 
 
 def time_codes(times: pd.Series) -> Ints:
@@ -61,14 +61,16 @@ def order_findings(columns: Iterable[pd.Series]) -> Findings:
 def _is_incidental(dates: pd.Series, clock: pd.Series) -> bool:
     """Whether unsorted dates, as of birth or delivery, leave the sorted ``clock`` the rows' time.
 
-    They do if each was already past at its row's time, or if the clock changes from row to row
-    and so doesn't merely date the units of a panel.
+    They do if the clock moves at most rows, or they follow it closely, or they lie in its past in
+    no order. Otherwise it may only date the units of a panel, whose own times run within each.
     """
-    past = ((clock - dates).dropna() >= pd.Timedelta(0)).all() and dates.min() < clock.min()
+    both = pd.DataFrame({"dates": dates, "clock": clock}).dropna()
+    steps = dates.rank().diff().dropna()
+    in_no_order = _RISING_SHARE[0] < (steps[steps != 0] > 0).mean() < _RISING_SHARE[1]
     return bool(
-        dates.max() < clock.min()
-        or (past and clock.nunique() >= _FEWEST_DATES)
-        or clock.nunique() * _ROWS_PER_DATE > len(clock)
+        2 * clock.nunique() > len(clock)
+        or both.rank().corr().iloc[0, 1] > _CLOSE_CORRELATION
+        or (in_no_order and (both["dates"] <= both["clock"]).all())
     )
 
 
