@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from workbench.comparison.cv.estimators.unit_scores import MATCHING, PSIS, HeldOutScores, NoScore
 from workbench.comparison.cv.schemes import Future, LeaveOneOut, Scheme
+from workbench.core.arrays import Ints
 from workbench.core.density import Structure
 from workbench.core.errors import listing, plural
 from workbench.core.findings import Finding
@@ -15,7 +17,7 @@ from workbench.core.model import Adapter, CanRefit, HasDensity, HasLogLikelihood
 _WAIC_LIMIT = 0.4
 
 
-def check_scheme_applies(model: Adapter, scheme: Scheme | None) -> None:
+def check_scheme_applies(model: Adapter, scheme: Scheme | None, time_of: Ints | None) -> None:
     """Refuse a scheme (None is WAIC) that the model lacks the ability for, or would leak under."""
     needs_refits = scheme is not None and not isinstance(scheme, LeaveOneOut)
     if not isinstance(model, HasDensity):
@@ -33,12 +35,17 @@ def check_scheme_applies(model: Adapter, scheme: Scheme | None) -> None:
             "Write it with one term for each row, or compare this model by its evidence."
         )
         raise NoScore(Finding("joint-likelihood", "error", message))
-    if not structure.lags or (isinstance(scheme, Future) and scheme.horizon <= min(structure.lags)):
+    if not structure.lags:
         return
-    lag = min(structure.lags)
+    lag = ahead = min(structure.lags)
+    if time_of is not None:  # The median passes over the rows at which a panel's next unit starts.
+        ahead = int(min(np.median(time_of[n:] - time_of[:-n]) for n in structure.lags))
+    if isinstance(scheme, Future) and scheme.horizon <= ahead:
+        return
+    cure = f"Use wb.cv.future(after=..., horizon={ahead})."
     message = (
         f"The outcome from {plural(lag, 'row')} earlier is an input, so held-out outcomes would "
-        f"leak into the predictions. Use wb.cv.future(after=..., horizon={lag})."
+        f"leak into the predictions. {cure if ahead > 0 else 'That row must be earlier in time.'}"
     )
     raise NoScore(Finding("lagged-outcome", "error", message))
 

@@ -96,7 +96,10 @@ def _held_out_scores(
     if isinstance(scheme, LeaveOneOut):
         run = partial(repair_loo, full, psis, scheme, runner)
     elif isinstance(scheme, Future):
-        run = partial(leave_future_out, full, scheme.after, scheme.horizon, runner)
+        assert plan.time_of is not None
+        times = plan.time_of[np.argsort(order)]
+        run = partial(leave_future_out, full, scheme.after, scheme.horizon, runner, times)
+        key += str(hash(times.tobytes()))
     else:
         assert plan.fold_of is not None
         shared_row = np.argsort(order)
@@ -149,7 +152,7 @@ def _totals(
         "mcse": mcse,
         "p": float(table["p"].to_numpy().sum()),
         "table": table,
-        "findings": attribute_to(model.name or None, findings),
+        "findings": gather(attribute_to(model.name or None, findings), plan.findings),
         "title": f"{title}, on {plural(len(table), plan.unit)}",
         "unit": plan.unit,
     }

@@ -89,10 +89,12 @@ def _rank(
     scores: dict[str, Score] = {}
     failures: list[Finding] = []
     for name, model in models.items():
+        order = alignment.orders[name]
+        time_of = None if plan.time_of is None else plan.time_of[np.argsort(order)]
         with name_model(name):
             try:
-                check_scheme_applies(model, scheme)
-                scores[name] = score(model, alignment.orders[name], plan)
+                check_scheme_applies(model, scheme, time_of)
+                scores[name] = score(model, order, plan)
             except NoScore as failure:
                 failures += attribute_to(name or None, [failure.finding])
     best_first = sorted(scores, key=lambda name: (-scores[name].elpd, name))

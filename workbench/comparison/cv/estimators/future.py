@@ -54,10 +54,9 @@ class ForecastDraws:
 
 
 def leave_future_out(
-    full: WeightedPosterior, after: int, horizon: int, runner: Runner, time_of: Ints | None = None
+    full: WeightedPosterior, after: int, horizon: int, runner: Runner, time_of: Ints
 ) -> HeldOutScores:
     """Score each row at a time t ≥ after, given the rows up to the time t − horizon."""
-    time_of = np.arange(len(full.weights)) if time_of is None else time_of
     times, rows = np.arange(after, time_of.max() + 1), np.argsort(time_of, kind="stable")
     count = np.clip((time_of >= after).sum() // 25, 1, min(_STRETCHES, len(times)))
     stretches = [rows[np.isin(time_of[rows], some)] for some in np.array_split(times, count)]

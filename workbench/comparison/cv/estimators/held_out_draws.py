@@ -70,26 +70,6 @@ class PsisDraws:
         return self.theta, -joint_log_likelihood(density, self.theta, self.fold)
 
 
-@dataclass(frozen=True, eq=False)
-class ForecastDraws:
-    """The draws of a refit on the past, reweighted to take in the rows that have come since.
-
-    ``log_ratios`` are those that predict the row ``first``, from ``horizon`` rows before it.
-    """
-
-    theta: Floats
-    log_ratios: Floats
-    first: int
-    horizon: int
-
-    def for_rows(self, density: WeightedDensity, rows: Ints) -> tuple[Floats, Floats]:
-        """The draws, and the cumulative log-likelihood of the rows that each forecast knows."""
-        arrived = np.arange(self.first, rows.max()) - self.horizon + 1
-        steps = [density.pointwise(self.theta, arrived)] if len(arrived) else []
-        cumulative = np.column_stack([self.log_ratios, *steps]).cumsum(axis=1)
-        return self.theta, cumulative[:, rows - self.first]
-
-
 def joint_log_likelihood(density: WeightedDensity, theta: Floats, rows: Ints) -> Floats:
     """The joint log-likelihood of some rows, draws × 1."""
     total = np.zeros((len(theta), 1))
