@@ -1,13 +1,113 @@
-"""Flag new rows that lie outside the training data."""
+"""Mark new rows that lie outside the training data, and warn where chance doesn't explain them.
+
+Of rows from the training distribution, 2 in n + 1 fall outside the range of each input. So a
+warning needs too many rows outside, or one that is too far out.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from workbench.core.arrays import Bools
+from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings
+
+# A judgement: each of the two tests may err on this share of batches, however many their inputs.
+_FALSE_ALARMS = 0.01
+# A judgement, as a share of the range. So far out, a cubic's highest term has more than tripled.
+_REACH_OF_A_CURVE = 0.25
+
+
+@dataclass(frozen=True)
+class TrainingRange:
+    """Where an input lay in the training rows.
+
+    Attributes:
+        rows: Their number, or 0 if it is unknown. Then any row outside is a surprise.
+        curved: Whether a spline or polynomial reads the input, which can't be trusted far out.
+    """
+
+    low: float
+    high: float
+    mean: float = 0.0
+    rows: float = 0
+    curved: bool = False
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """The range of some training values. Missing ones are left out."""
+        x = np.asarray(values, float)
+        x = x[~np.isnan(x)]
+        return cls(float(x.min()), float(x.max()), float(x[np.isfinite(x)].sum() / len(x)), len(x))
+
+    def outside(self, values: Floats) -> Bools:
+        """Which values lie beyond either end."""
+        return (values < self.low) | (values > self.high)
+
+    def surprising(self, values: Floats, level: float) -> Bools:
+        """The values beyond an end that are too many, or too far out, at this significance."""
+        up, down = self.high - self.mean, self.mean - self.low
+        found = np.zeros(len(values), bool)
+        for excess, near, far in ((values - self.high, up, down), (self.low - values, down, up)):
+            beyond = excess > 0
+            if not (self.rows and 0 < near < np.inf and 0 < far < np.inf):
+                found |= beyond
+            elif _chance_of_so_many(int(beyond.sum()), len(values), self.rows) < level / 2:
+                found |= beyond
+            else:
+                chance = _chance_of_so_far(excess[beyond], near, far, self.rows)
+                too_far = self.curved & (excess[beyond] > _REACH_OF_A_CURVE * (near + far))
+                found[beyond] |= too_far | (len(values) * chance < level / 2)
+        return found
+
+
+def _chance_of_so_many(beyond: int, new: int, old: float) -> float:
+    """The chance that the largest ``beyond`` values of two like samples are all new ones."""
+    return float(np.prod((new - np.arange(beyond)) / (new + old - np.arange(beyond))))
+
+
+def _chance_of_so_far(excess: Floats, near: float, far: float, rows: float) -> Floats:
+    """The chance that a new row lies so far past an end, which is ``near`` from the mean.
+
+    Distances from the mean are taken as exponential, a heavier tail than the normal's. One then
+    exceeds t times the largest of h others with the chance h B(t + 1, h). On the longer side of a
+    skewed input, they are first put on the shifted log scale that makes both sides equally long.
+    """
+    skew = max(1 / far - 1 / near, 1e-9 / near)
+    times, half = np.log1p(skew * (near + excess)) / np.log1p(skew * near), rows / 2
+    return np.asarray(half * special.beta(times + 1, half) / 2)
+
+
+def check_extrapolation(
+    inputs: Mapping[str, tuple[Floats, TrainingRange]], index: pd.Index
+) -> tuple[Bools, Findings]:
+    """Mark the rows outside the training range of any input, and warn of the surprising ones.
+
+    ``inputs`` has each input's values in the new rows, and its range.
+    """
+    outside, rows = np.zeros((2, len(index)), bool)
+    odd = {}
+    for name, (values, known) in inputs.items():
+        if (beyond := known.outside(values)).any():
+            outside |= beyond
+            if (surprising := known.surprising(values, _FALSE_ALARMS / len(inputs))).any():
+                rows |= surprising
+                odd[name] = values[surprising], known
+    if not odd:
+        return outside, ()
+    name, (values, known) = next(iter(odd.items()))
+    worst = values[np.argmax(np.maximum(values - known.high, known.low - values))]
+    message = (
+        f"{rows.sum():,} of {len(index):,} rows ({listing(index[rows])}) lie outside the training "
+        f"range of {listing(odd)}, where predictions rest on the model's form alone: {name!r} ran "
+        f"from {known.low:.4g} to {known.high:.4g}, and here reaches {worst:.4g}. Check their "
+        "units. The predictive's `outside` marks every row beyond a range."
+    )
+    return outside, (Finding("extrapolation", "warning", message),)
 
 
 def flag_extrapolation(outside: Mapping[str, Bools], index: pd.Index) -> tuple[Bools, Findings]:
