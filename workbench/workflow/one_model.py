@@ -181,7 +181,8 @@ def _scored_model(x: Any, target: Target) -> Adapter:
 
 def _unsampled_model(x: Any, data: Any, kind: str | None, seed: int) -> Adapter:
     # PyMC loads only now, so that scoring an array doesn't wait for it.
-    from workbench.backends.pymc.model import PyMCModel, sampler_settings
+    from workbench.backends.pymc.model import PyMCModel
+    from workbench.backends.pymc.sampling.settings import sampler_settings
 
     if kind == "posterior":
         raise WorkbenchError("A posterior check needs a fit: wb.fit({'m': model}, data)['m'].")
