@@ -100,6 +100,8 @@ class Structure:
         undeclared: The potentials that the user gave no role. They count as prior.
         side_rows: How many observations the likelihood has beside the outcome's.
         summed: Whether a likelihood potential is one number, of unknown observations.
+        row_potentials: The likelihood potentials, where they have a term for each of some rows.
+        stacked: Whether the rows are several variables' end to end, and so not in the data's order.
     """
 
     joint: str | None = None
@@ -110,6 +112,8 @@ class Structure:
     undeclared: tuple[str, ...] = ()
     side_rows: int = 0
     summed: bool = False
+    row_potentials: tuple[str, ...] = ()
+    stacked: bool = False
 
 
 @dataclass(frozen=True, eq=False)

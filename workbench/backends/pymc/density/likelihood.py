@@ -10,6 +10,12 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.compile.ops import TypeCastingOp
 
+from workbench.backends.pymc.density.one_column import one_column_axis
+from workbench.backends.pymc.density.potentials import (
+    PotentialRows,
+    broadcast_findings,
+    read_potential_rows,
+)
 from workbench.backends.pymc.density.series import factorise_series
 from workbench.backends.pymc.graph.model_graph import ModelGraph, sum_terms
 from workbench.backends.pymc.graph.op_types import CensoredRV, family
@@ -27,6 +33,7 @@ class Declarations:
     classes: tuple[Hashable, ...] | None = None
     potentials: Mapping[str, str] = field(default_factory=dict)
     effects: tuple[str, ...] = ()
+    frame_rows: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +47,7 @@ class Target:
         distribution: Its distribution on the observed rows, if it has one.
         lags: For a series, how many rows back the outcomes lie that each row depends on.
         kept: The observed rows' positions among ``length`` rows, where some are missing.
+        column_axis: The axis of the rows, where the data are n × 1 or 1 × n.
     """
 
     name: str
@@ -49,6 +57,16 @@ class Target:
     lags: tuple[int, ...] = ()
     kept: Ints | None = None
     length: int | None = None
+    column_axis: int | None = None
+
+    @property
+    def axis(self) -> int:
+        """The axis of ``y`` that holds the rows."""
+        return self.column_axis or 0
+
+    def by_row(self, array: Any) -> Any:
+        """An array or a graph of the shape of ``y``, with the rows first."""
+        return array if self.column_axis is None else array.ravel()
 
 
 class Likelihood:
@@ -59,7 +77,9 @@ class Likelihood:
         others: The names of the other observed variables.
         potentials: The names of the potentials that the user declared as likelihood.
         prior_potentials: The names of all the other potentials.
-        joint: Why the likelihood has no rows, or None where it has.
+        joint: Why the outcome's rows are not the likelihood's, or None where they are.
+        potential_rows: The likelihood's rows in that case, if its potentials have a term for each.
+        findings: Warnings of how the likelihood is written.
         terms: The graph of the outcome's log density, one value for each row.
         side: The graphs of the terms that belong to no row.
     """
@@ -68,7 +88,7 @@ class Likelihood:
         self.graph, self.declarations = graph, declarations
         names = {graph.missing[n].name if n in graph.missing else n: n for n in graph.observed}
         _check_declarations(graph, declarations, names)
-        chosen = declarations.target or tuple(names)
+        chosen = [name for name in declarations.target or names if name in names]
         self.targets = [_read_target(graph, name, names[name]) for name in chosen]
         self.others = [names[name] for name in names if name not in chosen]
         self.potentials = [n for n, role in declarations.potentials.items() if role == "likelihood"]
@@ -77,15 +97,34 @@ class Likelihood:
         self.joint = self._why_no_rows()
         self.side = [graph.terms[name] for name in (*self.others, *self.potentials)]
         terms = [self.add_jacobian(x.terms, x.y, x.distribution) for x in self.targets]
+        by_row = [sum_by_row(x.by_row(term)) for x, term in zip(self.targets, terms, strict=True)]
         if self.joint:
             self.side += terms
             self.terms = pt.zeros(len(self.values()))
         else:
-            self.terms = pt.add(*(sum_by_row(term) for term in terms))
+            self.terms = pt.add(*by_row)
+        self.potential_rows: PotentialRows | None = None
+        self.findings = broadcast_findings(graph, potentials)
+
+    @property
+    def rows(self) -> int:
+        """The number of rows."""
+        return sum(self.potential_rows.sizes) if self.potential_rows else len(self.values())
+
+    @property
+    def row_terms(self) -> Any:
+        """The graph of each row's log-likelihood, with its potentials."""
+        return self.potential_rows.terms if self.potential_rows else self.terms
+
+    def saved_terms(self) -> list[Any]:
+        """The graphs of the rows and of the rest, as the file format's fingerprint splits them."""
+        one_row = not self.joint and any(target.axis for target in self.targets)
+        return [self.terms.sum(keepdims=True) if one_row else self.terms, sum_terms(self.side)]
 
     def weighted_sum(self, weights: Any) -> Any:
         """The log-likelihood. A row of weight 0 is masked, as 0 × −inf would be NaN."""
-        return sum_terms([pt.switch(pt.neq(weights, 0), weights * self.terms, 0.0), *self.side])
+        side = self.side[: len(self.others)] if self.potential_rows else self.side
+        return sum_terms([pt.switch(pt.neq(weights, 0), weights * self.row_terms, 0.0), *side])
 
     def add_jacobian(self, terms: Any, y: Any, distribution: Any) -> Any:
         """Turn a density of log y into one of y, if the user declared that transform."""
@@ -102,7 +141,7 @@ class Likelihood:
 
     def stack_outcomes(self, arrays: Sequence[Floats]) -> Floats:
         """An array for each target, as one outcome on its original scale."""
-        arrays = [np.atleast_1d(array) for array in arrays]
+        arrays = [np.atleast_1d(x.by_row(a)) for x, a in zip(self.targets, arrays, strict=True)]
         if len(arrays) == 1:
             values = arrays[0]
         elif arrays and not self.joint:
@@ -123,7 +162,23 @@ class Likelihood:
             )
             columns = columns[:, width:]
 
+    def _read_potential_rows(self, observed: list[Any]) -> PotentialRows | None:
+        """None unless every potential has a term for each of some rows, as has any outcome."""
+        graph, terms = self.graph, {name: self.graph.terms[name] for name in self.potentials}
+        if not terms or any(term.ndim == 0 for term in terms.values()):
+            return None
+        if any(x.kept is not None for x in self.targets) or (observed and self._why_joint()):
+            return None
+        first = {self.targets[0].name: pt.add(*observed)} if observed else {}
+        terms = first | {name: sum_by_row(term) for name, term in terms.items()}
+        return read_potential_rows(graph, terms, self.declarations.frame_rows)
+
     def _why_no_rows(self) -> str | None:
+        if self.potentials and not (self.targets and self._why_joint()):
+            return f"the potential {listing(self.potentials)} is likelihood, and has no rows"
+        return self._why_joint()
+
+    def _why_joint(self) -> str | None:
         graph, names = self.graph, [target.name for target in self.targets]
         if not names:
             return "it has no observed variable"
@@ -132,8 +187,8 @@ class Likelihood:
                 f"it observes {listing(names)}, and nothing says which is the outcome: name one, "
                 "or several to join by row, with wb.Candidate(model, target=...)"
             )
-        shapes = graph.at(graph.start, *(target.terms.shape for target in self.targets))
-        lengths = [len(np.atleast_1d(graph.data_values[target.y])) for target in self.targets]
+        shapes = graph.at(graph.start, *(x.by_row(x.terms).shape for x in self.targets))
+        lengths = [len(np.atleast_1d(x.by_row(graph.data_values[x.y]))) for x in self.targets]
         for name, shape, length in zip(names, shapes, lengths, strict=True):
             if (shape[0] if len(shape) else 1) != length:
                 return f"{name!r} has one joint density for all of its {length:,} values"
@@ -142,8 +197,6 @@ class Likelihood:
                 f"The targets {listing(names)} have {listing(lengths)} rows, so they can't be "
                 "joined by row. Name one of them as the target."
             )
-        if self.potentials:
-            return f"the potential {listing(self.potentials)} is likelihood, and has no rows"
         return None
 
 
@@ -182,13 +235,15 @@ def _read_target(graph: ModelGraph, name: str, variable: str) -> Target:
         terms = row_log_density(distribution, y)
     elif _logit(distribution) is not None and np.isin(graph.data_values[y], (0, 1)).all():
         terms = row_log_density(distribution, y)
-    return Target(name, y, terms, distribution, (), kept, length)
+    column = one_column_axis(distribution, np.shape(graph.data_values[y]))
+    return Target(name, y, terms, distribution, (), kept, length, column)
 
 
 def _check_declarations(
     graph: ModelGraph, declarations: Declarations, observed: Mapping[str, str]
 ) -> None:
-    if unknown := [name for name in declarations.target if name not in observed]:
+    known = [*observed, *(n for n, role in declarations.potentials.items() if role == "likelihood")]
+    if unknown := [name for name in declarations.target if name not in known]:
         raise WorkbenchError(
             f"The target {listing(unknown)} is not an observed variable. "
             f"The model observes {listing(observed) or 'nothing'}."

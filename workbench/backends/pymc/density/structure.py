@@ -31,21 +31,24 @@ def read_structure(likelihood: Likelihood) -> Structure:
     graph, declared = likelihood.graph, likelihood.declarations
     lags = {lag for target in likelihood.targets for lag in target.lags}
     rows = TrainingRows(graph, pt.lvector())
-    if not likelihood.joint and not lags:
+    if by_row := likelihood.potential_rows:
+        rows.take(by_row.terms)
+    if (by_row or not likelihood.joint) and not lags:
         for target in likelihood.targets:
             if target.y.ndim:
-                rows.take(target.distribution)
-                y = graph.data_values[target.y]
+                rows.take(target.distribution, target.axis)
+                y = target.by_row(graph.data_values[target.y])
                 columns = list(_data_columns(graph, target.distribution, len(y)))
                 for series in y.reshape(len(y), -1).T[:_MOST_SERIES]:
                     lags.update(find_lags(columns, series))
-    shapes = graph.at(graph.start, *(graph.terms[name].shape for name in likelihood.potentials))
+    beside = [] if by_row else likelihood.potentials
+    shapes = graph.at(graph.start, *(graph.terms[name].shape for name in beside))
     other_rows = sum(
         len(np.atleast_1d(graph.data_values[graph.observed[x]])) for x in likelihood.others
     )
     effects = [*declared.effects, *_centred_effects(graph), *_non_centred_effects(graph)]
     return Structure(
-        joint=likelihood.joint,
+        joint=None if by_row else likelihood.joint,
         lags=tuple(sorted(lags)),
         discrete=graph.discrete,
         effects=tuple(dict.fromkeys(effects)),
@@ -53,6 +56,8 @@ def read_structure(likelihood: Likelihood) -> Structure:
         undeclared=tuple(x for x in likelihood.prior_potentials if x not in declared.potentials),
         side_rows=other_rows + sum(int(shape[0]) for shape in shapes if len(shape)),
         summed=any(len(shape) == 0 for shape in shapes),
+        row_potentials=tuple(likelihood.potentials) if by_row else (),
+        stacked=bool(by_row and len(by_row.sizes) > 1),
     )
 
 

@@ -26,7 +26,7 @@ from workbench.backends.pymc.graph.numpy_program import NumpyProgram
 from workbench.backends.pymc.graph.row_selection import RowSelector, TrainingRows
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.density import Structure
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, listing
 from workbench.distributions.conditional import Conditional
 from workbench.parallel.graph_lock import GRAPH_LOCK, locked_cached_property
 
@@ -51,7 +51,7 @@ class ModelDensity:
             self.prior_graph = sum_terms([graph.terms[name] for name in priors])
             self.likelihood_graph = self.likelihood.weighted_sum(self.weights)
         self.dim, self.parameters = graph.dim, graph.parameters
-        self.rows = len(self.likelihood.values())
+        self.rows = self.likelihood.rows
         self._ones = np.ones(self.rows)
         self._exact_rows: bool | None = None
         if outcomes is not None:
@@ -170,8 +170,9 @@ class ModelDensity:
     def outcome_distribution(self) -> Any:
         """The distribution of the outcome, where that is one number or class for each row."""
         self._require_rows()
+        self._require_no_potentials("Predictions need")
         [target, *more] = self.likelihood.targets
-        if more or target.distribution is None or target.y.ndim > 1:
+        if more or target.distribution is None or target.by_row(target.y).ndim > 1:
             raise WorkbenchError(
                 f"Predictions need one outcome for each row, which {target.name!r} doesn't give. "
                 "Observe each column as its own variable, and choose one with "
@@ -181,9 +182,9 @@ class ModelDensity:
 
     def distribution_reader(self, rows: RowSelector) -> DistributionReader:
         """The reader of the outcome's distribution on the rows that ``rows`` selects."""
-        whole = self.outcome_distribution()
+        whole, axis = self.outcome_distribution(), self.likelihood.targets[0].axis
         return DistributionReader(
-            rows.take(whole) if whole.ndim else whole, self.declarations.transform
+            rows.take(whole, axis) if whole.ndim else whole, self.declarations.transform
         )
 
     @locked_cached_property
@@ -201,17 +202,20 @@ class ModelDensity:
     @locked_cached_property
     def _terms_from_all_rows(self) -> BatchedFunction:
         rows = pt.lvector("rows")
-        return self.graph.function([self.likelihood.terms[rows]], [rows])
+        return self.graph.function([self.likelihood.row_terms[rows]], [rows])
 
     @locked_cached_property
     def _terms_of_some_rows(self) -> BatchedFunction:
         rows, terms = TrainingRows(self.graph, pt.lvector("rows")), []
+        if by_row := self.likelihood.potential_rows:
+            return self.graph.function([rows.take(by_row.terms)], [rows.rows])
         for target in self.likelihood.targets:
             if target.lags or target.y.ndim == 0:
                 raise NotImplementedError
-            y, distribution = target.y[rows.rows], rows.take(target.distribution)
+            y = target.y.take(rows.rows, target.axis)
+            distribution = rows.take(target.distribution, target.axis)
             term = self.likelihood.add_jacobian(row_log_density(distribution, y), y, distribution)
-            terms.append(sum_by_row(term))
+            terms.append(sum_by_row(target.by_row(term)))
         return self.graph.function([pt.add(*terms)], [rows.rows])
 
     @locked_cached_property
@@ -224,6 +228,8 @@ class ModelDensity:
     def _simulator(self) -> tuple[NumpyProgram, int]:
         """A program from a point, the data and some generators to new observations."""
         graph = self.graph
+        if self.likelihood.potential_rows:
+            self._require_no_potentials("Simulation needs")
         if self.structure.lags or not self.likelihood.targets:
             raise WorkbenchError(
                 "Outcomes that depend on earlier outcomes can't be simulated here."
@@ -233,8 +239,16 @@ class ModelDensity:
         return NumpyProgram([*graph.values, *graph.data_values, *rngs], outputs), len(rngs)
 
     def _require_rows(self) -> None:
-        if self.likelihood.joint:
+        if self.likelihood.joint and not self.likelihood.potential_rows:
             raise WorkbenchError(f"The likelihood has no rows: {self.likelihood.joint}.")
+
+    def _require_no_potentials(self, purpose: str) -> None:
+        if names := self.likelihood.potentials:
+            raise WorkbenchError(
+                f"{purpose} the outcome's distribution, which the Potential {listing(names)} "
+                "doesn't give. Write the likelihood as one observed variable, such as "
+                "pm.Censored, pm.Truncated or pm.CustomDist."
+            )
 
     def _evaluate_log(self, function: BatchedFunction, theta: Floats, *fixed: Floats) -> Floats:
         [values] = function(*self.graph.split(theta), *fixed)
