@@ -14,8 +14,9 @@ from workbench.backends.candidate import (
     with_pandas_data,
 )
 from workbench.backends.generic import GenericJob, is_model
-from workbench.backends.pymc.model import PyMCModel, SamplingJob, sampler_settings
+from workbench.backends.pymc.model import PyMCModel, SamplingJob
 from workbench.backends.pymc.sampling.nuts import SamplerSettings
+from workbench.backends.pymc.sampling.settings import check_memory, sampler_settings
 from workbench.core.arguments import check_choice
 from workbench.core.errors import WorkbenchError, listing, name_model, plural
 from workbench.core.findings import gather, serious_findings
@@ -128,7 +129,9 @@ def _start(
     model = PyMCModel(name, candidate, sampling)
     if candidate.posterior is not None:
         return model.fit(data, seed)
-    return SamplingJob(model.prepare(data, seed))
+    prepared = model.prepare(data, seed)
+    check_memory(prepared.sampling, prepared.density.dim)
+    return SamplingJob(prepared)
 
 
 class NoSuchFit(WorkbenchError, KeyError):
