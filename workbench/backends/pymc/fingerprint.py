@@ -13,7 +13,7 @@ import numpy as np
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.elementwise import to_double
-from workbench.backends.pymc.graph.model_graph import ModelGraph, sum_terms
+from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.distributions.conditional import NumericDistribution
@@ -118,6 +118,8 @@ def _checksums_agree(key: str, saved: Sequence[float], now: Sequence[float]) -> 
 
 
 def _outcome_bounds(density: ModelDensity, points: Floats) -> Any:
+    if any(target.y.ndim > 1 for target in density.likelihood.targets):
+        return []  # Fixed by the file format.
     rows = np.arange(density.rows)
     with suppress(WorkbenchError):  # It makes no predictions.
         if isinstance(dist := density.dist(points, rows), NumericDistribution):
@@ -128,7 +130,7 @@ def _outcome_bounds(density: ModelDensity, points: Floats) -> Any:
 
 def _likelihood_graphs(density: ModelDensity) -> list[Any]:
     with GRAPH_LOCK:
-        return [density.likelihood.terms, sum_terms(density.likelihood.side)]
+        return density.likelihood.saved_terms()
 
 
 def _checksums(

@@ -235,6 +235,8 @@ def attach_draws(
     parts = {
         field.name: getattr(model, field.name) for field in fields(PreparedModel) if field.init
     }
-    parts["findings"] = attribute_to(model.name, gather(sample.findings, notes))
+    parts["findings"] = attribute_to(
+        model.name, gather(sample.findings, notes, model.density.likelihood.findings)
+    )
     kind = HandWrittenFit if model.built is None else CatalogueFit
     return kind(**parts, sample=sample, stats=stats)

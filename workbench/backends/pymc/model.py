@@ -11,6 +11,7 @@ from workbench.backends.candidate import Candidate, ModelBuilder, target_names
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.density.digest import density_digest, digest
 from workbench.backends.pymc.density.likelihood import Declarations
+from workbench.backends.pymc.density.one_column import check_one_column_outcomes
 from workbench.backends.pymc.density.outcome import read_outcome, training_rows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.fitted import PyMCFit, attach_draws
@@ -52,7 +53,9 @@ class PyMCModel:
             built = candidate.model.build(frame)
         model = _build(candidate.model, data) if built is None else built.model
         sampling = sampler_settings(**asdict(self.sampling) | dict(candidate.sampling or {}))
-        density = ModelDensity(ModelGraph(private_copy(model)), _declarations(candidate, built))
+        check_one_column_outcomes(copy := private_copy(model))
+        declarations = _declarations(candidate, built, None if frame is None else len(frame))
+        density = ModelDensity(ModelGraph(copy), declarations)
         own = training_rows(density.likelihood, frame)
         return PreparedModel(
             name=self.name,
@@ -135,7 +138,7 @@ def _build(model: Any, data: Any) -> Any:
     return model
 
 
-def _declarations(candidate: Candidate, built: BuiltModel | None) -> Declarations:
+def _declarations(candidate: Candidate, built: BuiltModel | None, rows: int | None) -> Declarations:
     classes = None if candidate.classes is None else tuple(candidate.classes)
     return Declarations(
         target=target_names(candidate) if built is None else (built.target,),
@@ -143,4 +146,5 @@ def _declarations(candidate: Candidate, built: BuiltModel | None) -> Declaration
         classes=classes if built is None else classes or built.classes,
         potentials=dict(candidate.potentials or {}),
         effects=() if built is None else built.effects,
+        frame_rows=rows,
     )

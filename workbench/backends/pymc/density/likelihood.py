@@ -103,7 +103,7 @@ class Likelihood:
             self.terms = pt.zeros(len(self.values()))
         else:
             self.terms = pt.add(*by_row)
-        self.potential_rows: PotentialRows | None = None
+        self.potential_rows = self._read_potential_rows(by_row)
         self.findings = broadcast_findings(graph, potentials)
 
     @property

@@ -9,6 +9,7 @@ import pandas as pd
 from pytensor.graph import ancestors
 
 from workbench.backends.pymc.density.likelihood import Likelihood, Target
+from workbench.backends.pymc.density.potential_outcome import potential_frame, potential_outcome
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.numpy_program import evaluate
 from workbench.backends.pymc.graph.op_types import CensoredRV, family, is_hurdle
@@ -22,6 +23,8 @@ def training_rows(likelihood: Likelihood, frame: pd.DataFrame | None) -> pd.Data
 
     It includes the rows whose outcome is missing.
     """
+    if frame is not None and likelihood.potential_rows:
+        return potential_frame(likelihood, frame)
     if frame is None or likelihood.joint or len(frame) != _row_count(likelihood):
         return None
     return None if _is_reordered(likelihood, frame) else frame.copy(deep=False)
@@ -48,7 +51,7 @@ def observed_rows(
 ) -> pd.DataFrame | None:
     """The training rows that have an outcome: the user's, or else the model's own inputs."""
     if likelihood.joint:
-        return None
+        return frame  # None, unless its rows are those of a potential.
     if frame is None:
         rows = _row_count(likelihood)
         frame = pd.DataFrame(_input_columns(likelihood.graph, rows), range(rows))
@@ -67,6 +70,8 @@ def read_outcome(
     if len(targets) == 1 or not likelihood.joint:
         index, labelled = _row_labels(likelihood, frame)
     side = [graph.data_values[graph.observed[name]] for name in likelihood.others]
+    if likelihood.potential_rows and likelihood.rows != len(values):
+        return potential_outcome(likelihood, frame, _values_digest(side))
     return Outcome(
         name=" & ".join(target.name for target in targets),
         values=values,
@@ -80,7 +85,7 @@ def read_outcome(
 
 
 def _row_count(likelihood: Likelihood) -> int:
-    return likelihood.targets[0].length or len(likelihood.values())
+    return next((x.length for x in likelihood.targets), None) or likelihood.rows
 
 
 def _input_columns(graph: ModelGraph, rows: int) -> dict[str, Floats]:
@@ -133,7 +138,7 @@ def _dominating_measure(target: Target, graph: ModelGraph) -> Any:
 def _class_labels(likelihood: Likelihood) -> tuple[Hashable, ...] | None:
     graph, labels, count = likelihood.graph, likelihood.declarations.classes, 0
     [distribution, *more] = [target.distribution for target in likelihood.targets] or [None]
-    if distribution is not None and not more and distribution.ndim < 2:
+    if distribution is not None and not more and likelihood.values().ndim < 2:
         if family(distribution) == "categorical":
             count = int(graph.at(graph.start, distribution.owner.inputs[2].shape[-1])[0])
         elif family(distribution) == "bernoulli":
