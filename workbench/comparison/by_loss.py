@@ -1,6 +1,7 @@
 """Models, their averages and a baseline, ranked by the cross-validated cost of their decisions."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,14 @@ from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings, attribute_to, gather
 from workbench.core.seeds import rng_for
-from workbench.decision.analysis.assessment import loss_range
+from workbench.decision.analysis.assessment import assess_losses, realised_losses
 from workbench.decision.decide import decide
-from workbench.decision.losses.base import Loss, check_loss
+from workbench.decision.losses.base import BoundLoss, Loss, check_loss
 from workbench.decision.losses.costs import cost_by_row
 from workbench.decision.solve.constant_action import best_constant_action
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.numerics.sampling_error import mean_interval, standard_error
+from workbench.predictive.loss_tails import PossibleOutcomes
 from workbench.predictive.predictive import Predictive
 
 AVERAGES = ("stacking", "pseudo-bma", "evidence")
@@ -44,8 +46,11 @@ class _HeldOutCost:
     losses: Floats
     promised: float
     findings: Findings = ()
-    # The most that a row could have cost, where that is known.
-    worst: float | None = None
+    # The most that a row could have cost, or else the outcomes that it could have had and
+    # the loss that prices them.
+    worst: float = np.inf
+    possible: PossibleOutcomes | None = None
+    bound: BoundLoss | None = None
 
 
 def rank_by_loss(
@@ -81,15 +86,20 @@ def rank_by_loss(
 
 def _held_out_cost(name: str, predictive: Predictive, loss: Loss, abstain: Any) -> _HeldOutCost:
     decisions = decide(predictive, loss, abstain=abstain)
-    found = decisions.assess()
-    findings = gather(
-        predictive.findings, attribute_to(name, (f for f in found.findings if f.code in _OWN_CODES))
-    )
-    losses = found.pointwise.to_numpy()
-    span = loss_range(decisions.solution, losses)
+    losses = realised_losses(decisions.solution, decisions.solution.encode_outcomes(None))
+    found = assess_losses(decisions.solution, losses, decisions.findings)
+    own = [finding for finding in found.findings if finding.code in _OWN_CODES]
+    if predictive.trained_prevalence is not None:
+        message = (
+            "Its predictions are for another prevalence, and every loss here is on the rows as "
+            "they are. For its loss at that prevalence, assess a policy of it."
+        )
+        own = [Finding("prevalence-not-applied", "warning", message)]
+    findings = gather(predictive.findings, attribute_to(name, own))
     return _HeldOutCost(
-        decisions.table.action, losses, found.promised, findings, span[1] if span else None
-    )
+        decisions.table.action, losses.values, found.promised, findings,
+        losses.span[1], losses.possible, decisions.solution.problem.bound,
+    )  # fmt: skip
 
 
 def _model_costs(
@@ -159,10 +169,26 @@ def _is_clearly_worse(best: _HeldOutCost, other: _HeldOutCost, clusters: Ints | 
     if not np.isfinite(other.losses).all():
         return bool(np.isfinite(best.losses).all())
     gaps = other.losses - best.losses
-    span = None if best.worst is None else (other.losses.min() - best.worst, gaps.max())
-    return bool(
-        np.count_nonzero(gaps) >= _FEWEST_GAPS and mean_interval(gaps, clusters, span)[0] > 0
-    )
+    if np.count_nonzero(gaps) < _FEWEST_GAPS:
+        return False
+    span, extremes = (other.losses.min() - best.worst, gaps.max()), None
+    if best.possible is not None and best.bound is not None:
+        gap = partial(_gap_under, best.bound, best, other)
+        extremes = best.possible.extreme_losses(gap, gaps, rescale=False)
+    return mean_interval(gaps, clusters, span, extremes=extremes)[0] > 0
+
+
+def _gap_under(
+    bound: BoundLoss, best: _HeldOutCost, other: _HeldOutCost, rows: Ints, outcomes: Floats
+) -> Floats:
+    """The gap between two rules' numeric actions, had some rows had other outcomes."""
+
+    def loss(cost: _HeldOutCost) -> Floats:
+        actions = cost.actions.to_numpy(float)[rows, None]
+        acting = bound.take(rows).value(actions, outcomes)
+        return np.where(np.isnan(actions), cost.losses[rows, None], acting)
+
+    return loss(other) - loss(best)
 
 
 def _merge_findings(costs: dict[str, _HeldOutCost], ranked: list[str]) -> Findings:

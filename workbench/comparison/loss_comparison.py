@@ -20,7 +20,7 @@ class LossComparison(Result):
 
     Attributes:
         table: Best first: the mean ``loss`` per row with its ``se``, the ``loss_diff`` to the best
-            with its paired error ``dse``, and the loss that was ``promised``.
+            with its paired error ``dse``, and as ``promised`` the loss that was expected.
         verdict: Which is cheapest, how sure that is, and whether it beats the baseline.
         pointwise: Each held-out row's loss, with a column for each row of ``table``.
         actions: Each held-out row's action, likewise.
@@ -53,7 +53,7 @@ class LossComparison(Result):
         return Changes(count=len(table), share=share, table=table, findings=self.findings)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each realised loss, with two errors of its gap to the best, and what was promised.
+        """Draw each realised loss, with two errors of its gap to the best, and what was expected.
 
         Args:
             ax: The Matplotlib axes to draw on. By default, new ones.
@@ -70,7 +70,7 @@ class LossComparison(Result):
         ax.axvline(table.loss.iloc[0], color=GREY, lw=1)
         ax.hlines(place, table.loss - 2 * table.dse, table.loss + 2 * table.dse, colour(0))
         ax.plot(table.loss, place, "o", color=colour(0), label="realised ± 2 dse")
-        ax.plot(table.promised, place, "D", color=colour(1), mfc="none", label="promised")
+        ax.plot(table.promised, place, "D", color=colour(1), mfc="none", label="expected")
         ax.set_yticks(place, [escape_label(name) for name in table.index])
         ax.set(ylim=(len(table) - 0.5, -0.5), xlabel="loss per row (lower is better)")
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)

@@ -161,7 +161,8 @@ def _apply_caps(solution: Solution, caps: Mapping[Hashable, int], labels: list[A
     first, reason, rows = solution.chosen_option, solution.reason, len(solution.reason)
     costs, forced = solution.options.objective.copy(), reason > COST
     costs[:-1, forced] = np.inf
-    chosen = allocate(costs, np.array([rows, *(caps.get(x, rows) for x in labels)]), first)
+    limits = np.array([rows, *(caps.get(x, rows) for x in labels)])
+    chosen = allocate(costs, limits, first)
     if chosen is None:
         asked = ", ".join(f"{action!r} at most {count:,}" for action, count in caps.items())
         must = f", of which {forced.sum():,} must abstain" if forced.any() else ""
@@ -172,7 +173,8 @@ def _apply_caps(solution: Solution, caps: Mapping[Hashable, int], labels: list[A
     moved = chosen != first
     if solution.abstain_cost is not None:
         reason = np.where(moved, np.where(chosen == len(labels), CAPACITY, ACTS), reason)
-    return replace(solution, chosen_option=chosen, reason=reason, displaced=int(moved.sum()))
+    count, kept = int(moved.sum()), limits if limits.min() < rows else None
+    return replace(solution, chosen_option=chosen, reason=reason, displaced=count, caps=kept)
 
 
 def _diagnose(solution: Solution) -> list[Finding]:

@@ -51,8 +51,8 @@ class Decisions(Result):
             y: Each row's outcome. Held-out and training rows bring their own, and need none.
 
         Returns:
-            The mean ``loss`` per row with its ``se`` and ``interval``, and the loss that the model
-            ``promised``.
+            The mean ``loss`` per row with its ``se`` and ``interval``, and as ``promised`` the
+            loss that the model expected.
 
         Example:
             >>> p = wb.Predictive.from_probabilities([[0.9, 0.1], [0.4, 0.6]], ["no", "yes"])
@@ -62,14 +62,14 @@ class Decisions(Result):
             (0.5, 0.25)
         """
         findings = gather(without_close_calls(self), self.predictive.row_order_findings(y))
-        return assess_solution(self.solution, self.solution.encode_outcomes(y), findings)
+        return assess_solution(self.solution, y, findings)
 
     def risk_coverage(self, y: Any = None) -> RiskCoverage:
-        """The loss of acting on ever more rows, surest first: promised, and realised given y.
+        """The loss of acting on ever more rows, surest first: expected, and realised given y.
 
         Args:
             y: Each row's outcome. Held-out and training rows bring their own. With no outcomes
-                there is only the promised loss.
+                there is only the expected loss.
 
         Returns:
             The curve, with a ``table`` and a ``plot()``.
@@ -82,11 +82,8 @@ class Decisions(Result):
             0       0.5      0.10   0.0
             1       1.0      0.25   0.5
         """
-        known = y is not None or self.predictive.observed is not None
         findings = gather(without_close_calls(self), self.predictive.row_order_findings(y))
-        return risk_coverage(
-            self.solution, self.solution.encode_outcomes(y) if known else None, findings
-        )
+        return risk_coverage(self.solution, y, findings)
 
     def thresholds(self) -> Ranges:
         """The band of the second class's probability in which each action is taken.

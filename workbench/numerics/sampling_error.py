@@ -6,12 +6,14 @@ independently: a cluster, or else a row. Functions of an influence take clusters
 """
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from workbench.core.arrays import Floats, Ints
+from workbench.numerics.row_weights import EQUAL_WEIGHTS, RowWeights
 
 # The weight of the extra row where its size is a guess. For rare events, 1 gives the exact
 # Poisson limits and 0.5 Jeffreys's. A judgement between the two, as exact limits are wide.
@@ -20,51 +22,86 @@ _PARTIAL_ROW = 0.6
 _NEXT_RECORD = 1.5
 
 
-def standard_error(values: Floats, clusters: Ints | None) -> float:
+def standard_error(
+    values: Floats, clusters: Ints | None, weights: RowWeights = EQUAL_WEIGHTS
+) -> float:
     """The standard error of the mean of ``values``. NaN for one unit, or a non-finite value."""
     if len(values) < 2 or not np.isfinite(values).all():
         return math.nan
     codes = None if clusters is None else pd.factorize(clusters)[0]
-    return influence_error((values - values.mean()) * row_weight(len(values)), codes)
+    return influence_error(mean_influence(values, weights), codes)
 
 
-def running_standard_error(values: Floats, clusters: Ints | None) -> Floats:
+def running_standard_error(
+    values: Floats, clusters: Ints | None, weights: RowWeights = EQUAL_WEIGHTS
+) -> Floats:
     """The standard error of the mean of the first n values, for every n.
 
-    Over clusters each costs a pass through the rows, so it is interpolated between lengths that
-    are under 2% apart.
+    Over clusters or with weights each costs a pass through the rows, so it is interpolated between
+    lengths that are under 2% apart.
     """
     counts = np.arange(1, len(values) + 1)
-    if clusters is None:
+    if clusters is None and weights.equal:
         errors = pd.Series(values).expanding().std().to_numpy() / np.sqrt(counts)
         return np.where(np.isfinite(values).cumprod() > 0, errors, np.nan)
+
+    def error(n: int) -> float:
+        first = None if clusters is None else clusters[:n]
+        if weights.equal:
+            return standard_error(values[:n], first)
+        # A ratio of two means over all the rows, since the strata's shares are those of all.
+        among = counts <= n
+        if n < 2 or not (share := weights.mean(among)):
+            return math.nan
+        mean = weights.mean(np.where(among, values, 0)) / share
+        return standard_error(np.where(among, values - mean, 0) / share, clusters, weights)
+
     exact = np.unique(np.geomspace(1, len(values), 1000).round().astype(int))
-    return np.interp(counts, exact, [standard_error(values[:n], clusters[:n]) for n in exact])
+    return np.interp(counts, exact, [error(n) for n in exact])
 
 
 def mean_interval(
-    values: Floats, clusters: Ints | None, span: tuple[float, float] | None, level: float = 0.95
+    values: Floats,
+    clusters: Ints | None,
+    span: tuple[float, float] | None,
+    level: float = 0.95,
+    *,
+    weights: RowWeights = EQUAL_WEIGHTS,
+    extremes: tuple[Any, Any] | None = None,
 ) -> tuple[float, float]:
     """A confidence interval for the population mean, which allows for rare extreme values.
 
-    ``span`` holds the least and the most that a row could have, if they are known. With both ends
-    finite, each limit allows for one whole further row at that end. For values of two kinds, that
-    is close to the Clopper–Pearson interval.
+    Args:
+        values: One for each row.
+        clusters: Each row's cluster, or None for independent rows.
+        span: The least and the most that a row could have, if they are known. With both ends
+            finite, each limit allows for one whole further row at that end. For values of two
+            kinds, that is close to the Clopper–Pearson interval.
+        level: The confidence.
+        weights: How much each row counts.
+        extremes: How low and how high that further row would be, if more is known of it than the
+            span. Each is a number, or has one for a row like each of these.
     """
     if not np.isfinite(values).all():
         return math.nan, math.nan
-    rows, mean = len(values), float(values.mean())
+    rows, mean = len(values), weights.mean(values)
     floor, ceiling = span or (-math.inf, math.inf)
     codes = None if clusters is None else pd.factorize(clusters)[0]
     if effective_units(rows, codes) == 1:
         return floor, ceiling
-    influence = (values - mean) * row_weight(rows)
-    if math.isfinite(ceiling - floor):
-        extra_row = (mean - floor) / rows, (ceiling - mean) / rows
-        down, up = interval_margins(influence, codes, level, extra_row, weight=1.0)
-    else:
-        down, up = interval_margins(influence, codes, level)
+    bounded, centre = math.isfinite(ceiling - floor), weights.centre(values)
+    low, high = extremes or ((floor, ceiling) if bounded else (centre, centre))
+    extra_row = weights.apply(centre - low).max() / rows, weights.apply(high - centre).max() / rows
+    influence = mean_influence(values, weights)
+    if not bounded:
+        extra_row = tuple(np.maximum(extra_row, _next_record(unit_influence(influence, codes))))
+    down, up = interval_margins(influence, codes, level, extra_row, 1 if bounded else _PARTIAL_ROW)
     return float(max(mean - down, floor)), float(min(mean + up, ceiling))
+
+
+def mean_influence(values: Floats, weights: RowWeights = EQUAL_WEIGHTS) -> Floats:
+    """Each row's influence on the mean of ``values``."""
+    return weights.influence((values - weights.mean(values)) * row_weight(len(values)))
 
 
 def row_weight(rows: float) -> float:
@@ -129,10 +166,14 @@ def interval_margins(
         weight: How much of that unit is added.
     """
     terms, z = unit_influence(influence, clusters), -special.ndtri((1 - level) / 2)
-    down, up = extra_row or (-_NEXT_RECORD * terms.min(), _NEXT_RECORD * terms.max())
+    down, up = extra_row or _next_record(terms)
     below, above = _upper_margin(-terms, down, weight, z), _upper_margin(terms, up, weight, z)
     factor = student_factor(len(influence), clusters, level)
     return factor * below, factor * above
+
+
+def _next_record(terms: Floats) -> tuple[float, float]:
+    return -_NEXT_RECORD * terms.min(), _NEXT_RECORD * terms.max()
 
 
 def _upper_margin(terms: Floats, extra: float, weight: float, z: float) -> float:

@@ -34,6 +34,7 @@ def mix_predictives(predictives: Mapping[str, Predictive], shares: Any) -> Predi
     table = np.stack(np.broadcast_arrays(*weights))
     flags = [member.outside for member in members.values() if member.outside is not None]
     first = next(iter(members.values()))
+    agreed = all(_adjusted_shares(m) == _adjusted_shares(first) for m in members.values())
     return replace(
         first,
         components=tuple(c for name in members for c in _components(name, members[name], first)),
@@ -41,7 +42,15 @@ def mix_predictives(predictives: Mapping[str, Predictive], shares: Any) -> Predi
         findings=gather(*(member.findings for member in members.values())),
         inputs=_join_inputs(list(members.values())),
         outside=np.any(flags, axis=0) if flags else None,
+        trained_prevalence=first.trained_prevalence if agreed else None,
     )
+
+
+def _adjusted_shares(member: Predictive) -> dict[Any, float]:
+    """The class shares that ``with_prevalence`` gave a predictive, if any."""
+    if member.trained_prevalence is None or member.prevalence is None:
+        return {}
+    return dict(zip(member.classes or (), member.prevalence, strict=True))
 
 
 def _match_rows(name: str, member: Predictive, index: pd.Index) -> Predictive:

@@ -43,7 +43,8 @@ class Predictive:
         components: Internal: the models of the mixture.
         seed: Internal: the seed of any simulation from this predictive.
         model_weights: Internal: the components' weights, components × rows or components × 1.
-        prevalence: Internal: the classes' shares of the training rows, where known.
+        prevalence: Internal: the class shares that the probabilities are for, where known.
+        trained_prevalence: Internal: the training shares, if the probabilities were adjusted.
         numbered: Internal: whether the rows came with no labels, and were numbered from 0.
 
     The constructor, and every member that is marked as internal, may change in any release.
@@ -62,6 +63,7 @@ class Predictive:
     model_weights: Floats = field(default_factory=lambda: np.ones((1, 1)))
     prevalence: Floats | None = None
     numbered: bool = False
+    trained_prevalence: Floats | None = None
 
     @classmethod
     def from_probabilities(
@@ -230,6 +232,7 @@ class Predictive:
 
         For each draw, p′(c | x) ∝ p(c | x) · prevalence(c) / trained(c) (Saerens, Latinne and
         Decaestecker, 2002). This assumes that each class's inputs are distributed as before.
+        ``assess`` and ``wb.evaluate`` then weight rows that have other shares to the new ones.
 
         Args:
             prevalence: Each class's share of the new population. One class may be left out, and
@@ -265,7 +268,8 @@ class Predictive:
             return ClassDistribution(weighted / totals)
 
         components = tuple(component.map_distribution(reweight) for component in self.components)
-        return replace(self, components=components, prevalence=new)
+        first = old if self.trained_prevalence is None else self.trained_prevalence
+        return replace(self, components=components, prevalence=new, trained_prevalence=first)
 
     def select(self, rows: Any) -> "Predictive":
         """Keep only some of the rows.

@@ -25,7 +25,7 @@ def test_results_print_and_keep_labels_as_text():
     assert "Decisions for 3 rows" in repr(decisions)
     for result in (LOSS, decisions, decisions.thresholds(), decisions.sensitivity("abstain")):
         assert "&lt;b&gt;treat" in result._repr_html_() and "<b>" not in result._repr_html_()
-    assert "promised" in repr(decisions.assess([0, 1, 1]))
+    assert "expected" in repr(decisions.assess([0, 1, 1]))
     assert "100.0%" in repr(decisions.risk_coverage([0, 1, 1]))
 
 

@@ -1,21 +1,28 @@
 """What decisions really cost, with an interval that allows for unseen costly events."""
 
+import math
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings, gather
-from workbench.decision.losses.custom import CustomLoss
+from workbench.decision.losses.convex import ConvexLoss
 from workbench.decision.solve.solution import Solution
 from workbench.display.numbers import decimal_places, format_estimate, format_number
 from workbench.display.result import Result, View, record
+from workbench.numerics.row_weights import EQUAL_WEIGHTS, RowWeights
 from workbench.numerics.sampling_error import mean_interval, standard_error
+from workbench.predictive.loss_tails import PossibleOutcomes
+from workbench.predictive.prevalence import prevalence_weights
 from workbench.predictive.summaries import quantile
 
-type LossRange = tuple[float, float] | None
-
 _FEW_EVENTS = 10  # The usual rule of thumb for a normal approximation to a count.
+# A judgement: where one more costly row would move the mean by this many se, the se says nothing.
+_USELESS_SE = 3
 
 
 @record
@@ -28,7 +35,7 @@ class Assessment(Result):
         interval: A 95% interval for the long-run loss, which allows for rare costly events.
         promised: The mean expected loss, which is what the model said it would be.
         abstained: The share of rows that abstained.
-        pointwise: Each row's loss.
+        pointwise: Each row's loss, without any weight.
     """
 
     loss: float
@@ -39,25 +46,70 @@ class Assessment(Result):
     pointwise: pd.Series
 
     def view(self) -> View:
-        """The realised loss and its interval, against the promised loss."""
+        """The realised loss and its interval, against the expected one."""
         digits = decimal_places(self.se)
         low, high, promised = (format_number(x, digits) for x in (*self.interval, self.promised))
         text = (
             f"Loss per row {format_estimate(self.loss, self.se)} (95% interval {low} to {high}), "
-            f"against {promised} promised."
+            f"against {promised} expected."
         )
         text += f" {self.abstained:.1%} of the rows abstained." if self.abstained else ""
         return View(f"Realised loss on {plural(len(self.pointwise), 'row')}", [text])
 
 
-def assess_solution(solution: Solution, outcomes: Floats, findings: Findings) -> Assessment:
+@dataclass(frozen=True, eq=False)
+class RealisedLosses:
+    """Each row's loss, and what is known of the losses that the sample may lack.
+
+    ``possible`` holds the outcomes that a numeric predictive allows. The other attributes are the
+    arguments of ``mean_interval``.
+    """
+
+    values: Floats
+    clusters: Ints | None
+    span: tuple[float, float]
+    extremes: tuple[Any, Any] | None
+    weights: RowWeights
+    possible: PossibleOutcomes | None = None
+
+    @property
+    def mean(self) -> float:
+        """The mean loss per row."""
+        return self.weights.mean(self.values)
+
+    @property
+    def se(self) -> float:
+        """Its standard error."""
+        return standard_error(self.values, self.clusters, self.weights)
+
+    @property
+    def worst(self) -> Floats:
+        """The largest loss to allow for: one number, or one for a row like each of these."""
+        largest = (self.extremes or self.span)[1]
+        return np.asarray(largest if np.isfinite(largest).all() else self.values.max())
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """A confidence interval for the long-run loss."""
+        return mean_interval(
+            self.values, self.clusters, self.span, level,
+            weights=self.weights, extremes=self.extremes,
+        )  # fmt: skip
+
+
+def assess_solution(solution: Solution, y: Any, findings: Findings) -> Assessment:
     """Work out what a solution cost under the true outcomes, and add to its ``findings``."""
-    predictive = solution.problem.predictive
-    losses = solution.realised_loss(outcomes[:, None])[:, 0]
-    promised = float(solution.chosen("expected").mean())
-    span, clusters = loss_range(solution, losses), predictive.clusters
-    findings += _few_events(losses, clusters, span)
-    findings += _broken_promise(losses, clusters, span, promised)
+    outcomes = solution.encode_outcomes(y)
+    weights, notes = row_weights(solution, y)
+    return assess_losses(solution, realised_losses(solution, outcomes, weights), findings + notes)
+
+
+def assess_losses(solution: Solution, losses: RealisedLosses, findings: Findings) -> Assessment:
+    """Summarise a solution's realised losses, and add to its ``findings``."""
+    predictive, promised = (
+        solution.problem.predictive,
+        losses.weights.mean(solution.chosen("expected")),
+    )
+    findings += _few_events(losses) + _broken_promise(losses, promised)
     if predictive.origin == "training":
         message = (
             "These rows trained the model, so the loss on them is too hopeful. Assess a policy by "
@@ -65,68 +117,115 @@ def assess_solution(solution: Solution, outcomes: Floats, findings: Findings) ->
         )
         findings += (Finding("assessed-on-training-rows", "warning", message),)
     return Assessment(
-        loss=float(losses.mean()),
-        se=standard_error(losses, clusters),
-        interval=mean_interval(losses, clusters, span),
+        loss=losses.mean,
+        se=losses.se,
+        interval=losses.interval(),
         promised=promised,
-        abstained=float(solution.abstained.mean()),
-        pointwise=pd.Series(losses, predictive.index, name="loss"),
+        abstained=losses.weights.mean(solution.abstained),
+        pointwise=pd.Series(losses.values, predictive.index, name="loss"),
         findings=gather(findings),
     )
 
 
-def loss_range(solution: Solution, losses: Floats) -> LossRange:
-    """The least and the most that a row could have cost, or None for an unbounded loss.
-
-    For classes it is exact. A user's loss of a number is tried at the predictive's median and far
-    quantiles. The realised ``losses`` always lie within it.
-    """
-    problem = solution.problem
-    if problem.predictive.classes is not None:
-        labels = pd.Series(problem.predictive.classes, dtype=object)
-        codes = np.arange(len(labels))
-        outcomes = (labels.to_numpy(float) if problem.bound.by_value else codes)[None]
-    elif isinstance(problem.bound.loss, CustomLoss):
-        rare = min(1e-3, 0.1 / len(losses))
-        levels = [np.asarray(level) for level in (rare, 0.5, 1 - rare)]
-        outcomes = problem.on_loss_scale.map_rows(
-            lambda block: np.column_stack([quantile(block.thin(32), q) for q in levels])
+def row_weights(solution: Solution, y: Any) -> tuple[RowWeights, Findings]:
+    """The weights that take the rows to the predictive's prevalence, and findings about them."""
+    predictive = solution.problem.predictive
+    weights, findings = prevalence_weights(predictive, predictive.observed if y is None else y)
+    if solution.caps is not None and not weights.equal:
+        message = (
+            "The caps were met among the rows as they are, and would bind otherwise in a batch "
+            "with the new prevalence. Assess a capped rule on rows that have those shares."
         )
-    else:
-        return None
-    possible = np.append(solution.realised_loss(outcomes), losses)
+        findings += (Finding("prevalence-not-applied", "warning", message),)
+    return weights, findings
+
+
+def realised_losses(
+    solution: Solution, outcomes: Floats, weights: RowWeights = EQUAL_WEIGHTS
+) -> RealisedLosses:
+    """Each row's loss under its outcome, with the range of losses that the interval allows for."""
+    losses = solution.realised_loss(outcomes[:, None])[:, 0]
+    if solution.problem.predictive.classes is None:
+        return _number_losses(solution, losses, weights)
+    return _class_losses(solution, losses, outcomes, weights)
+
+
+def _class_losses(
+    solution: Solution, losses: Floats, outcomes: Floats, weights: RowWeights
+) -> RealisedLosses:
+    """The range is exact. Where classes are weighted, a row's extremes are its own class's."""
+    predictive = solution.problem.predictive
+    classes: Floats = np.arange(len(predictive.classes or ()))
+    if solution.problem.bound.by_value:
+        classes = predictive.class_values("numeric loss")
+    by_class = solution.realised_loss(classes[None])
+    span, extremes = _finite_span(by_class, losses), None
+    if not weights.equal:
+        own, by_class = (outcomes[:, None] == classes).argmax(axis=1), by_class.clip(*span)
+        extremes = by_class.min(axis=0)[own], by_class.max(axis=0)[own]
+    return RealisedLosses(losses, predictive.clusters, span, extremes, weights)
+
+
+def _number_losses(solution: Solution, losses: Floats, weights: RowWeights) -> RealisedLosses:
+    """The predictive says how extreme an unseen loss would be, unless its mean is infinite.
+
+    A user's loss has no known bounds, so it is also tried at each row's median and far quantiles.
+    """
+    predictive, expected = solution.problem.predictive, solution.chosen("expected")
+    convex, possible, extremes = isinstance(solution.problem.bound.loss, ConvexLoss), None, None
+    if np.isfinite(expected).all():
+        possible = PossibleOutcomes.from_predictive(predictive, expected)
+        extremes = possible.extreme_losses(solution.losses_of_rows, losses, rescale=convex)
+    if convex:
+        span = float(losses.min(initial=0)), math.inf  # Only abstaining can cost less than 0.
+        return RealisedLosses(losses, predictive.clusters, span, extremes, weights, possible)
+    rare = min(1e-3, 0.1 / len(losses))
+    levels = [np.asarray(level) for level in (rare, 0.5, 1 - rare)]
+    far = predictive.map_rows(
+        lambda block: np.column_stack([quantile(block.thin(32), q) for q in levels])
+    )
+    span = _finite_span(solution.realised_loss(far), losses, extremes or ())
+    return RealisedLosses(losses, predictive.clusters, span, None, weights)
+
+
+def _finite_span(*losses: Any) -> tuple[float, float]:
+    possible = np.concatenate([np.ravel(some) for some in losses])
     possible = possible[np.isfinite(possible)]
-    return (float(possible.min()), float(possible.max())) if len(possible) else None
+    return (float(possible.min()), float(possible.max())) if len(possible) else (-np.inf, np.inf)
 
 
-def _few_events(losses: Floats, clusters: Ints | None, span: LossRange) -> Findings:
-    """Warn where the worst loss is so rare that one more would move the mean by much of its se."""
-    if not np.isfinite(losses).all():
+def _few_events(losses: RealisedLosses) -> Findings:
+    """Say where the worst loss is so rare that one more would move the mean by much of its se."""
+    values, weights = losses.values, losses.weights
+    if not np.isfinite(values).all():
         return ()
-    centre, se, worst = losses.mean(), standard_error(losses, clusters), max(span or [losses.max()])
-    events, shift = int((losses > (centre + worst) / 2).sum()), (worst - centre) / len(losses)
-    negligible = max(se * (1 / 3 if span else 0.8), 1e-12 * abs(centre))
+    centre, se, bounded = weights.centre(values), losses.se, math.isfinite(losses.span[1])
+    ceilings = np.broadcast_to(losses.worst, len(values))
+    shifts = weights.apply(ceilings - centre) / len(values)
+    shift, worst = shifts.max(), ceilings[shifts.argmax()]
+    events = int((values > (losses.mean + worst) / 2).sum())
+    # With no bound, the largest row of any sample moves its mean by up to one se.
+    negligible = max(se * (1 / 3 if bounded else 1.5), 1e-12 * abs(losses.mean))
     if events >= _FEW_EVENTS or shift <= negligible:
         return ()
     seen = f"Only {events}" if events else "None"
+    largest = "the largest" if bounded else "the extreme that the model expects"
     message = (
-        f"{seen} of {plural(len(losses), 'row')} had a loss near the largest, "
+        f"{seen} of {plural(len(values), 'row')} had a loss near {largest}, "
         f"{format_number(worst)}, and one more would add {format_number(shift)} to the mean, whose "
-        f"se is {format_number(se)}. So se is unreliable: use the interval, which allows for "
-        "this, or more rows."
+        f"se is {format_number(se)}. Go by the interval, which allows for this, and not by se."
     )
-    return (Finding("few-costly-events", "warning", message),)
+    severity: Any = "warning" if shift > _USELESS_SE * se else "note"
+    return (Finding("few-costly-events", severity, message),)
 
 
-def _broken_promise(
-    losses: Floats, clusters: Ints | None, span: LossRange, promised: float
-) -> Findings:
-    """Warn where the realised loss exceeds the promised one, at the one-sided 0.1% level."""
-    if not promised < mean_interval(losses, clusters, span, 0.998)[0] - 1e-9 * abs(promised):
+def _broken_promise(losses: RealisedLosses, promised: float) -> Findings:
+    """Warn where the realised loss exceeds the expected one, at the one-sided 0.1% level."""
+    if not promised < losses.interval(0.998)[0] - 1e-9 * abs(promised):
         return ()
     message = (
-        f"The model promised a loss of {format_number(promised)} per row, and the decisions cost "
-        f"{format_estimate(losses.mean(), standard_error(losses, clusters))}. It is too sure of "
-        "itself on these rows: budget by the realised loss, and try a likelihood with more spread."
+        f"The model expected a loss of {format_number(promised)} per row, and the decisions cost "
+        f"{format_estimate(losses.mean, losses.se)}. It is too sure of itself on these rows: "
+        "budget by the realised loss, and try a likelihood with more spread."
     )
     return (Finding("promise-not-kept", "warning", message),)

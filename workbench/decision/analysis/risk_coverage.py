@@ -1,14 +1,18 @@
 """The risk–coverage curve (El-Yaniv and Wiener, 2010): the loss as more rows are acted on."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Floats
-from workbench.core.findings import Findings
+from workbench.core.findings import Finding, Findings, gather
+from workbench.decision.analysis.assessment import row_weights
 from workbench.decision.solve.solution import Solution
 from workbench.display.plots import GREY, Axes, colour, get_axes
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
+from workbench.numerics.row_weights import EQUAL_WEIGHTS
 from workbench.numerics.sampling_error import running_standard_error
 
 
@@ -20,15 +24,15 @@ class RiskCoverage(Result):
 
     Attributes:
         table: A line for each ``threshold`` of that saving: the ``coverage`` (the share of rows
-            at or below it), their mean ``promised`` loss and, given outcomes, their realised
-            ``loss`` with its ``se``.
+            at or below it), their mean expected loss as ``promised`` and, given outcomes,
+            their realised ``loss`` with its ``se``.
     """
 
     table: pd.DataFrame
     _share_acted: float
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the promised and the realised loss against coverage.
+        """Draw the expected and the realised loss against coverage.
 
         Args:
             ax: The Matplotlib axes to draw on. By default, new ones.
@@ -42,7 +46,7 @@ class RiskCoverage(Result):
             'share of rows acted on'
         """
         ax, table = get_axes(ax), self._lines_at(np.linspace(0, 1, 501))
-        ax.plot(table.coverage, table.promised, color=colour(0), label="promised")
+        ax.plot(table.coverage, table.promised, color=colour(0), label="expected")
         if "loss" in table:
             ax.plot(table.coverage, table.loss, color=colour(1), label="realised ± se")
             band = table.loss - table.se, table.loss + table.se
@@ -65,25 +69,38 @@ class RiskCoverage(Result):
         return View("Loss per row acted on, by coverage", [Table(table, errors={"loss": "se"})])
 
 
-def risk_coverage(solution: Solution, outcomes: Floats | None, findings: Findings) -> RiskCoverage:
-    """Trace the curve for a solution. Without ``outcomes`` it has only the promised loss."""
-    saving = solution.saving()
+def risk_coverage(solution: Solution, y: Any, findings: Findings) -> RiskCoverage:
+    """Trace the curve for a solution. Where no outcomes are known it has only the expected loss."""
+    predictive, saving = solution.problem.predictive, solution.saving()
+    known = y is not None or predictive.observed is not None
+    outcomes = solution.encode_outcomes(y) if known else None
+    weights, notes = row_weights(solution, y) if known else (EQUAL_WEIGHTS, ())
     order = np.argsort(saving, kind="stable")
-    order = order[~solution.options.unsolved[order]]
-    counts = np.arange(1, len(order) + 1)
+    ordered = weights.take(order)
+    counts = ordered.apply(np.ones(len(order))).cumsum()
+
+    def running_mean(values: Floats) -> Floats:
+        return np.asarray(ordered.apply(values[order]).cumsum() / np.where(counts, counts, np.nan))
+
     columns = {
-        "coverage": counts / len(saving),
+        "coverage": counts / counts[-1],
         "threshold": saving[order],
-        "promised": solution.best("expected")[order].cumsum() / counts,
+        "promised": running_mean(solution.best("expected")),
     }
     if outcomes is not None:
-        losses = solution.realised_loss(outcomes[:, None], must_act=True)[order, 0]
-        columns["loss"] = losses.cumsum() / counts
-        clusters = solution.problem.predictive.clusters
-        columns["se"] = running_standard_error(
-            losses, None if clusters is None else clusters[order]
+        losses = solution.realised_loss(outcomes[:, None], must_act=True)[:, 0]
+        clusters = None if predictive.clusters is None else predictive.clusters[order]
+        columns["loss"] = running_mean(losses)
+        columns["se"] = running_standard_error(losses[order], clusters, ordered)
+    if (solution.chosen_option != solution.best_option)[~solution.abstained].any():
+        message = (
+            "On this curve each row takes its best action, which the caps denied to some. For the "
+            "loss under the caps, use assess()."
         )
+        notes += (Finding("capacity-dropped", "note", message),)
     # Rows with the same saving can't be told apart, so the curve has no point between them.
-    table = pd.DataFrame(columns).drop_duplicates("threshold", keep="last")
-    acted = float(1 - solution.abstained.mean())
+    table = pd.DataFrame(columns)[~solution.options.unsolved[order]]
+    table = table.drop_duplicates("threshold", keep="last")
+    acted = 1 - weights.mean(solution.abstained)
+    findings = gather(findings, notes)
     return RiskCoverage(table=table.reset_index(drop=True), _share_acted=acted, findings=findings)

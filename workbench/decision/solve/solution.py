@@ -30,6 +30,7 @@ class Solution:
         reason: The code of the reason why it abstains, or ``ACTS``.
         abstain_cost: The cost of abstaining, or None where that isn't allowed.
         displaced: How many rows the caps kept from their first choice.
+        caps: The most rows that each option may get, or None where no cap is below all the rows.
     """
 
     problem: DecisionProblem
@@ -39,6 +40,7 @@ class Solution:
     reason: Ints
     abstain_cost: Floats | None
     displaced: int = 0
+    caps: Ints | None = None
 
     @property
     def abstained(self) -> Bools:
@@ -84,19 +86,27 @@ class Solution:
         With ``must_act``, every row takes its best action, whatever it was given.
         """
         option = self.best_option if must_act else self.chosen_option
-        acts = np.flatnonzero(option < len(self.options.action) - (self.abstain_cost is not None))
-        losses = np.empty((len(option), outcomes.shape[1]))
-        if self.abstain_cost is not None:
-            losses[:] = self.abstain_cost[:, None]
-        if len(acts):
-            actions = _pick(self.options.action, option)[acts, None]
-            losses[acts] = self.problem.bound.take(acts).value(actions, take_rows(outcomes, acts))
-        return losses
+        return self._losses(option, np.arange(len(option)), outcomes)
+
+    def losses_of_rows(self, rows: Ints, outcomes: Floats) -> Floats:
+        """The loss of the rows at some positions, under outcomes that are rows × any number."""
+        return self._losses(self.chosen_option[rows], rows, outcomes)
 
     def saving(self) -> Floats:
         """What abstaining would save in each row. If it has no cost, the objective of acting."""
         acting = self.best("objective")
         return acting if self.abstain_cost is None else np.asarray(acting - self.abstain_cost)
+
+    def _losses(self, option: Ints, rows: Ints, outcomes: Floats) -> Floats:
+        acts = np.flatnonzero(option < len(self.options.action) - (self.abstain_cost is not None))
+        losses = np.empty((len(rows), outcomes.shape[1]))
+        if self.abstain_cost is not None:
+            losses[:] = take_rows(self.abstain_cost, rows)[:, None]
+        if len(acts):
+            actions = self.options.action[option[acts], rows[acts], None]
+            bound = self.problem.bound.take(rows[acts])
+            losses[acts] = bound.value(actions, take_rows(outcomes, acts))
+        return losses
 
     def _labels(self, positions: Ints) -> Any:
         """The labels of the actions at some positions. A missing runner-up gets None."""
