@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import workbench as wb
 from harness.example import NEW_ROWS, POINTS
-from harness.likelihoods import SERIES
+from harness.likelihoods import JOINT
 from harness.parameters import ROW_LATENTS
 from harness.reference import exact_loo, row_likelihoods
 from workbench.core.findings import serious_findings
@@ -64,7 +64,7 @@ def gradient(example):
 
 def pointwise(example):
     ours, theta = example.unsampled.density, example.unsampled.sample.theta
-    if example.choices.likelihood in SERIES:  # PyMC has only the series' joint density.
+    if example.choices.likelihood in JOINT:  # PyMC has only the joint density.
         total = ours.pointwise(theta, np.arange(ours.rows)).sum(axis=1)
         return compare_logs("the rows' sum", total, example.reference.terms(example.points)["y"])
     rows = example.rng.permutation(ours.rows)[:7]
@@ -85,7 +85,7 @@ def simulation(example):
         "first outcomes": lambda y: y[:, 0],
         "sums": lambda y: y.sum(axis=1),
     }
-    independent = example.choices.likelihood not in SERIES
+    independent = example.choices.likelihood not in JOINT
     for name in list(statistics)[0 if independent else 2 :]:
         p = stats.ks_2samp(*(statistics[name](y).round(9) for y in samples), method="asymp").pvalue
         if not p > LEAST_P:
@@ -125,7 +125,7 @@ def prediction(example):
 
 def loo(example):
     """A real fit's elpd, against a refit without each row that uses only PyMC's density."""
-    if example.choices.likelihood in SERIES:
+    if example.choices.likelihood in JOINT:
         raise NoReference
     settings = {"sampler": "laplace", "chains": 2, "seed": example.seed, "progress": False}
     fit = wb.fit({"m": example.candidate}, example.frame, **settings)["m"]

@@ -7,13 +7,14 @@ import numpy as np
 
 import workbench as wb
 from harness.grammar import build, choose
+from harness.likelihoods import ROWS
 from harness.preparation import ROW_CHANGES, encode, table
 from harness.reference import Reference
 from workbench.backends.pymc.fitted import attach_draws
 from workbench.backends.pymc.model import PyMCModel, sampler_settings
 from workbench.core.density import PosteriorSample
 
-ROWS, NEW_ROWS, POINTS = 50, 4, 4
+NEW_ROWS, POINTS = 4, 4
 
 
 class Example:

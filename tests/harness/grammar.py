@@ -11,9 +11,9 @@ from harness.likelihoods import (
     CONTINUOUS,
     COUNTS,
     FIXED,
+    JOINT,
     LIKELIHOODS,
     MULTIVARIATE,
-    SERIES,
 )
 from harness.parameters import POSITIVE_PRIORS, REAL_PRIORS, ROW_LATENTS, TERMS
 from harness.preparation import CODINGS, ROW_CHANGES, SCALINGS
@@ -56,8 +56,8 @@ def choose(seed):
         """The first option with the chance ``usual``, and otherwise any."""
         return next(iter(options)) if rng.random() < usual else str(rng.choice(list(options)))
 
-    term = "nothing" if likelihood in SERIES else pick(TERMS)
-    plain_outcome = term in ROW_LATENTS or likelihood in SERIES | MULTIVARIATE
+    term = "nothing" if likelihood in JOINT else pick(TERMS)
+    plain_outcome = term in ROW_LATENTS or likelihood in JOINT | MULTIVARIATE
     return Choices(
         likelihood,
         form,
@@ -66,7 +66,7 @@ def choose(seed):
         slope=pick(REAL_PRIORS),
         shape=pick(POSITIVE_PRIORS),
         term=term,
-        rows="all rows" if likelihood in SERIES else pick(ROW_CHANGES, 0.4),
+        rows="all rows" if likelihood in JOINT else pick(ROW_CHANGES, 0.4),
         scaling=pick(SCALINGS, 0.4),
         coding=pick(CODINGS, 0.3),
         inputs=pick(["pm.Data", "pm.Data with dims", "arrays"], 0.7),
@@ -85,20 +85,19 @@ def build(choices, inputs, y, bounds):
             dims = ("row", "column")[: inputs[name].ndim] if "dims" in choices.inputs else None
             return model[name] if name in model else pm.Data(name, inputs[name], dims=dims)
 
-        eta, shape = REAL_PRIORS[choices.intercept]("a"), {"shape": rows}
-        if choices.likelihood not in SERIES:
+        eta = REAL_PRIORS[choices.intercept]("a")
+        if choices.likelihood not in JOINT:
             eta += REAL_PRIORS[choices.slope]("b") * (read("x") - 1) + TERMS[choices.term](read)
-            shape = {}
         if choices.outcome == "column":
             eta, y = eta[:, None], y[:, None]
         if choices.outcome == "pm.Data":
             y = pm.Data("outcome", y)
         s = POSITIVE_PRIORS[choices.shape]("s")
-        observe(choices, eta, s, bounds, shape | {"observed": y})
+        observe(choices, eta, s, bounds, y)
     return model
 
 
-def observe(choices, eta, s, bounds, options):
+def observe(choices, eta, s, bounds, y):
     family, arguments = getattr(pm, choices.likelihood), LIKELIHOODS[choices.likelihood]
 
     def dist(eta, s, size=None):
@@ -106,17 +105,17 @@ def observe(choices, eta, s, bounds, options):
 
     match choices.form:
         case "plain":
-            family("y", **arguments(eta, s), **options)
+            family("y", **arguments(eta, s), observed=y)
         case "censored":
-            pm.Censored("y", dist(eta, s), **bounds, **options)
+            pm.Censored("y", dist(eta, s), **bounds, observed=y)
         case "truncated":
-            pm.Truncated("y", dist(eta, s), **bounds, **options)
+            pm.Truncated("y", dist(eta, s), **bounds, observed=y)
         case "mixture":
             other = dist(eta + 1, s)
             if choices.likelihood in FIXED:
                 other = pm.Poisson.dist(3 * s * pt.exp(eta))
-            pm.Mixture("y", pm.Dirichlet("w", [8, 4]), [other, dist(eta, s)], **options)
+            pm.Mixture("y", pm.Dirichlet("w", [8, 4]), [other, dist(eta, s)], observed=y)
         case "custom" if choices.likelihood in COUNTS:
-            pm.CustomDist("y", eta, s, dist=lambda *given: dist(*given) + 1, **options)
+            pm.CustomDist("y", eta, s, dist=lambda *given: dist(*given) + 1, observed=y)
         case "custom":
-            pm.CustomDist("y", eta, s, dist=lambda *given: 1 - 2 * dist(*given), **options)
+            pm.CustomDist("y", eta, s, dist=lambda *given: 1 - 2 * dist(*given), observed=y)

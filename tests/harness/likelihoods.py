@@ -8,6 +8,8 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.math import exp, sigmoid
 
+ROWS = 50
+NEIGHBOURS = np.eye(ROWS, k=1) + np.eye(ROWS, k=-1)
 CUTPOINTS = np.array([-1.0, 0.2, 1.1])
 CORRELATION = np.array([[1.0, 0.5, 0.2], [0.5, 1.0, 0.5], [0.2, 0.5, 1.0]])
 
@@ -80,11 +82,6 @@ MULTIVARIATE = {
     "Dirichlet": lambda eta, s: {"a": 3 * exp(columns(eta, s))},
     "DirichletMultinomial": lambda eta, s: {"n": 9, "a": 3 * exp(columns(eta, s))},
     "KroneckerNormal": lambda eta, s: {"mu": columns(eta, s), "covs": [CORRELATION, np.eye(1)]},
-    "MatrixNormal": lambda eta, s: {
-        "mu": columns(eta, s)[:, None, :] * np.ones((2, 1)),
-        "rowcov": s * CORRELATION[:2, :2],
-        "colcov": CORRELATION,
-    },
     "Multinomial": lambda eta, s: {"n": 9, "p": pm.math.softmax(columns(eta, s), axis=-1)},
     "MvNormal": lambda eta, s: {"mu": columns(eta, 1), "cov": s * CORRELATION},
     "MvStudentT": lambda eta, s: {"nu": 4 + s, "mu": columns(eta, 1), "scale": CORRELATION},
@@ -94,9 +91,10 @@ MULTIVARIATE = {
     "ZeroSumNormal": lambda eta, s: {"sigma": (s * exp(eta))[:, None], "support_shape": (3,)},
 }
 
-# One series holds all the rows, and so has one value of the predictor.
-SERIES = {
+# One joint distribution holds all the rows, and so has one value of the predictor.
+JOINT = {
     "AR": lambda eta, s: {"rho": pt.stack([pt.tanh(eta) / 2, 0.2]), "sigma": s, **start(2)},
+    "CAR": lambda eta, s: {"mu": eta * np.ones(ROWS), "W": NEIGHBOURS, "alpha": 0.7, "tau": s},
     "EulerMaruyama": lambda eta, s: {
         "dt": 0.1,
         "sde_fn": lambda x, level, s: (level - x, s),
@@ -108,17 +106,30 @@ SERIES = {
         "alpha_1": sigmoid(eta) / 2,
         "beta_1": 0.3,
         "initial_vol": 1.0,
+        "steps": ROWS - 1,
     },
     "GaussianRandomWalk": lambda eta, s: {"mu": eta, "sigma": s, **start()},
+    "MatrixNormal": lambda eta, s: {
+        "mu": eta * np.ones((ROWS, 3)),
+        "rowcov": s * np.eye(ROWS) + 0.2 * s * NEIGHBOURS,
+        "colcov": CORRELATION,
+    },
+    "MvGaussianRandomWalk": lambda eta, s: vector_walk(eta, s) | {"cov": CORRELATION},
+    "MvStudentTRandomWalk": lambda eta, s: vector_walk(eta, s) | {"scale": CORRELATION, "nu": 6},
     "RandomWalk": lambda eta, s: {"innovation_dist": pm.Laplace.dist(eta, s), **start()},
 }
 
-LIKELIHOODS = CONTINUOUS | COUNTS | COMPOUND | FIXED | MULTIVARIATE | SERIES
+LIKELIHOODS = CONTINUOUS | COUNTS | COMPOUND | FIXED | MULTIVARIATE | JOINT
 
 
 def columns(eta, s):
     return pt.stack([eta, -eta, s + 0 * eta], axis=-1)
 
 
-def start(*shape):
-    return {"init_dist": pm.Normal.dist(0, 1, shape=shape)}
+def start(*lags):
+    return {"init_dist": pm.Normal.dist(0, 1, shape=lags), "steps": ROWS - max([1, *lags])}
+
+
+def vector_walk(eta, s):
+    first = pm.MvNormal.dist(np.zeros(3), CORRELATION)
+    return {"mu": columns(eta, s), "init_dist": first, "steps": ROWS - 1}

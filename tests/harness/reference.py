@@ -119,10 +119,8 @@ def exact_loo(reference, draws, row_latent, count, rng):
     theta = proposal.rvs(count)
     pieces = np.split(theta, np.cumsum([x[0].size for x in draws.values()])[:-1], axis=1)
     points = {n: x.reshape(-1, *draws[n].shape[1:]) for n, x in zip(draws, pieces, strict=True)}
-    prior, rows = map(
-        lambda x: np.where(np.isnan(x), -np.inf, x), row_likelihoods(reference, points, row_latent)
-    )
-    rows = rows.clip(-1e4)  # So that a row can be taken out of the sum again.
+    # An impossible point gets a finite log density, so that a row can be taken out of the sum.
+    prior, rows = (np.fmax(x, -1e4) for x in row_likelihoods(reference, points, row_latent))
     whole = prior + rows.sum(axis=1) - proposal.logpdf(theta)
     log_weights = np.column_stack([whole, whole[:, None] - rows])
     log_z = special.logsumexp(log_weights, axis=0)

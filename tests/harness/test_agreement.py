@@ -9,9 +9,8 @@ from harness.likelihoods import LIKELIHOODS
 # Base classes, other names for a class, and wrappers, which are the grammar's forms.
 NOT_FAMILIES = """Continuous Discrete Distribution SymbolicRandomVariable DensityDist Lognormal
     Censored Truncated Mixture CustomDist"""
-# Priors; one with no density; one that needs another package; random walks of vectors.
-LEFT_OUT = """Flat HalfFlat Interpolated LKJCholeskyCov LKJCorr CAR ICAR Simulator PolyaGamma
-    MvGaussianRandomWalk MvStudentTRandomWalk"""
+# Six priors, a likelihood with no density, and one that needs another package.
+LEFT_OUT = "Flat HalfFlat Interpolated LKJCholeskyCov LKJCorr ICAR Simulator PolyaGamma"
 
 
 def test_the_grammar_has_every_likelihood():
