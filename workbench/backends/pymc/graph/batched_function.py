@@ -60,7 +60,7 @@ class BatchedFunction:
             return run(slice(None))
         if len(chunks) > max(_CHUNKS_WORTH_A_COPY, points / 3):
             # A point or two at a time, a tall matrix multiplies far faster by columns.
-            data = [np.asfortranarray(x) if np.ndim(x) == 2 else x for x in data]
+            data = [np.asfortranarray(x) if _is_dense_matrix(x) else x for x in data]
         outputs: list[Floats] = []
         for span, results in zip(chunks, thread_map(run, chunks), strict=True):
             outputs = outputs or [
@@ -70,3 +70,7 @@ class BatchedFunction:
             for whole, part in compress(zip(outputs, results, strict=True), program.batched):
                 whole[span] = part
         return outputs
+
+
+def _is_dense_matrix(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 2

@@ -19,15 +19,18 @@ def to_double(dtype: str) -> str:
 
 
 def elementwise_function(node: Any) -> Callable[..., Floats]:
-    """The function of an ``Elemwise`` node. It broadcasts, so a leading batch axis is free."""
-    op = node.op.scalar_op
+    """The function of an elementwise node. It broadcasts, so a leading batch axis is free."""
+    op = getattr(node.op, "scalar_op", node.op)
     dtype = to_double(node.outputs[0].dtype)
     function = _numpy_function(op, node, dtype)
-    # NumPy would take the log of a small integer in half precision.
+    # NumPy would take the log of a small integer in half precision, and let its square overflow.
     promoted = [
         i
         for i, x in enumerate(node.inputs)
-        if dtype == "float64" != to_double(x.dtype) and not (i == 0 and isinstance(op, _SELECTORS))
+        if to_double(x.dtype) != dtype
+        and np.can_cast(x.dtype, dtype)
+        and not (i == 0 and isinstance(op, _SELECTORS))
+        and not isinstance(op, scalar.Composite)
     ]
     if not promoted:
         return function
@@ -36,11 +39,40 @@ def elementwise_function(node: Any) -> Callable[..., Floats]:
     )
 
 
+def elementwise_loop(node: Any, body: Callable[..., list[Floats]]) -> Callable[..., Any]:
+    """A ``ScalarLoop``, such as a series for a special function's gradient, on whole arrays.
+
+    ``body`` takes one step. Each cell leaves the arrays when its own loop ends.
+    """
+    is_while, dtypes = node.op.scalar_op.is_while, [to_double(x.dtype) for x in node.outputs]
+    carried = node.nout - is_while
+
+    def run(*inputs: Floats) -> Any:
+        shape = np.broadcast_shapes(*map(np.shape, inputs))
+        steps, *values = (np.broadcast_to(x, shape).ravel() for x in inputs)
+        initial = [*values[:carried], np.zeros(len(steps), bool)]
+        results = [x.astype(dtype) for x, dtype in zip(initial, dtypes, strict=False)]
+        cells = np.flatnonzero(steps > 0)
+        values, taken = [x[cells] for x in values], 0
+        while len(cells):
+            state, taken = np.broadcast_arrays(*body(*values), cells)[:-1], taken + 1
+            values[:carried] = state[:carried]
+            ended = (steps[cells] <= taken) | (is_while and state[-1])
+            if ended.any():
+                for result, x in zip(results, state, strict=True):
+                    result[cells[ended]] = x[ended]
+                cells, values = cells[~ended], [x[~ended] for x in values]
+        outputs = [x.reshape(shape) for x in results]
+        return outputs if node.nout > 1 else outputs[0]
+
+    return run
+
+
 def _numpy_function(op: Any, node: Any, dtype: str) -> Callable[..., Floats]:
     if isinstance(op, scalar.Cast):
         return lambda x: np.asarray(x, dtype)
     power = node.inputs[1] if isinstance(op, scalar.Pow) else None
-    if isinstance(power, Constant) and power.data.ravel().tolist() == [2]:
+    if isinstance(power, Constant) and np.ravel(power.data).tolist() == [2]:
         return lambda x, _: np.square(x)
     if type(op) in _IMPLEMENTATIONS:
         return _IMPLEMENTATIONS[type(op)]
@@ -84,6 +116,11 @@ def _sigmoid(x: Floats) -> Floats:
     return np.reciprocal(work, out=work)
 
 
+def _clip(x: Floats, low: Floats, high: Floats) -> Floats:
+    """Unlike NumPy's, the lower bound wins where they cross: PyMC censors by clip(x, low, x)."""
+    return np.where(x < low, low, np.where(x > high, high, x))
+
+
 def _log1mexp(x: Floats) -> Floats:
     """log(1 − eˣ), with the switch at −log 2 of Mächler (2012)."""
     return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
@@ -94,7 +131,7 @@ _IMPLEMENTATIONS: dict[type, Callable[..., Floats]] = {
     scalar.Switch: _switch,
     scalar.Second: lambda shape, value: _broadcast(value, shape),
     scalar.Identity: lambda x: x,
-    scalar.Clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    scalar.Clip: _clip,
     scalar.Softplus: _softplus,
     scalar.Sigmoid: _sigmoid,
     scalar.Log1mexp: _log1mexp,

@@ -1,7 +1,6 @@
 """Run a PyTensor graph with NumPy, on many points at once, with nothing to compile."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,26 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.graph import Constant
-from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar.loop import ScalarLoop
+from pytensor.scan.op import Scan
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
+from workbench.backends.pymc.graph.elementwise import elementwise_loop
 from workbench.backends.pymc.graph.matrices import batch_matrix_op
-from workbench.backends.pymc.graph.numpy_rules import Flags, Step, broadcast_points, numpy_rule
+from workbench.backends.pymc.graph.numpy_rules import Flags, Step, numpy_rule, pad_axes
+from workbench.backends.pymc.graph.op_types import TruncatedRV, operations_in
+from workbench.backends.pymc.graph.pytensor_steps import (
+    UnequalShapes,
+    defers_to_pytensor,
+    point_by_point,
+    pytensor_step,
+    stack_points,
+)
+from workbench.core.errors import WorkbenchError
 from workbench.parallel.graph_lock import GRAPH_LOCK
 
 
@@ -24,11 +36,20 @@ class NumpyProgram:
 
     ``batched`` says which inputs hold many points: so many of the first, or a flag for each. An
     output has a leading axis for the points, perhaps of length 1, where ``self.batched`` says so.
+    Without ``rules``, or if an input defers to PyTensor, each step is PyTensor's own code.
     """
 
-    def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any], batched: int | Flags = 0):
+    def __init__(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        batched: int | Flags = 0,
+        rules: bool = True,
+    ) -> None:
+        build = _step if rules and not defers_to_pytensor(inputs) else _step_without_rules
         if isinstance(batched, int):
             batched = [i < batched for i in range(len(inputs))]
+        self._batched_inputs = batched
         flags = dict(zip(inputs, batched, strict=True))
         self._slots = {variable: i for i, variable in enumerate(inputs)}
         self._memory: list[Any] = [None] * len(inputs)
@@ -38,7 +59,7 @@ class NumpyProgram:
             varies = any(given) and not isinstance(node.op, Shape | Shape_i)
             flags |= dict.fromkeys(node.outputs, varies)
             reads = [self._slot(x) for x in node.inputs]
-            self._steps.append((_step(node, given), reads, [self._slot(x) for x in node.outputs]))
+            self._steps.append((build(node, given), reads, [self._slot(x) for x in node.outputs]))
         self._outputs = [self._slot(x) for x in outputs]
         self.batched = [flags.get(x, False) for x in outputs]
         self._batched_slots = {self._slots[x] for x, flag in flags.items() if flag}
@@ -50,6 +71,22 @@ class NumpyProgram:
 
     def __call__(self, *inputs: Any, sizes: list[int] | None = None) -> list[Any]:
         """The outputs. ``sizes`` collects the size of each batched value on the way."""
+        try:
+            return self._run(inputs, sizes)
+        except UnequalShapes:
+            pass
+
+        def single(*point: Any) -> Any:
+            pairs = zip(point, self._batched_inputs, strict=True)
+            values = self._run([stack_points([x]) if flag else x for x, flag in pairs], None)
+            values = [x[0] if flag else x for x, flag in zip(values, self.batched, strict=True)]
+            return values if values[1:] else values[0]
+
+        stacked = point_by_point(single, len(self.batched), self._batched_inputs)(*inputs)
+        pairs = zip(stacked if self.batched[1:] else [stacked], self.batched, strict=True)
+        return [x if flag else x[0] for x, flag in pairs]
+
+    def _run(self, inputs: Sequence[Any], sizes: list[int] | None) -> list[Any]:
         memory = [*inputs, *self._memory[len(inputs) :]]
         with np.errstate(all="ignore"):
             for (step, reads, writes), freed in zip(self._steps, self._freed, strict=True):
@@ -88,24 +125,67 @@ def _stored_value(variable: Any) -> Any:
 
 def _step(node: Any, batched: Flags) -> Step:
     """The quickest function for a node. It returns a sequence only if it has several outputs."""
+    if isinstance(loop := getattr(node.op, "scalar_op", None), ScalarLoop):
+        body = NumpyProgram(loop.fgraph.inputs, loop.fgraph.outputs)
+        return elementwise_loop(node, body)
     if (step := numpy_rule(node.op, node, batched)) is not None:
         return step
+    if isinstance(node.op, TruncatedRV) and _has_scan(node.op):
+        return _rejection_step(node, batched)
     if isinstance(node.op, pytensor.OpFromGraph):
-        return _inner_graph_step(node, batched)
+        return _inner_graph_step(node, batched, rules=True)
     if isinstance(node.op, Blockwise):
         return batch_matrix_op(node.op.core_op, _blockwise_step(node))
     if any(batched):
-        return _point_by_point_step(node, batched)
-    return _compiled_step(node) if isinstance(node.op, HasInnerGraph) else _perform_step(node)
+        return point_by_point(_step(node, [False] * node.nin), node.nout, batched)
+    return pytensor_step(node)
 
 
-def _inner_graph_step(node: Any, batched: Flags) -> Step:
-    program = NumpyProgram(node.op.inner_inputs, node.op.inner_outputs, batched)
+def _step_without_rules(node: Any, batched: Flags) -> Step:
+    """PyTensor's own code for a node. A shape and a failed check must still allow for the batch."""
+    if isinstance(node.op, Shape | Shape_i | CheckAndRaise):
+        return _step(node, batched)
+    if isinstance(node.op, pytensor.OpFromGraph):
+        return _inner_graph_step(node, batched, rules=False)
+    step = pytensor_step(node)
+    return point_by_point(step, node.nout, batched) if any(batched) else step
+
+
+def _inner_graph_step(node: Any, batched: Flags, rules: bool) -> Step:
+    program = NumpyProgram(node.op.inner_inputs, node.op.inner_outputs, batched, rules)
 
     def run(*inputs: Any) -> Any:
         pairs = zip(program(*inputs), program.batched, strict=True)
-        values = [np.asarray(x)[None] if any(batched) and not flag else x for x, flag in pairs]
+        values = [stack_points([x]) if any(batched) and not flag else x for x, flag in pairs]
         return values if values[1:] else values[0]
+
+    return run
+
+
+def _has_scan(op: Any) -> bool:
+    return any(isinstance(inner, Scan) for inner in operations_in(op.inner_outputs))
+
+
+def _rejection_step(node: Any, batched: Flags) -> Step:
+    """Draw from a truncated distribution by rejection. PyMC's loop keeps every attempt."""
+    op, inputs = node.op, [x.type() for x in node.inputs[:-2]]
+    base = NumpyProgram(inputs, [op.base_rv_op.make_node(*inputs).default_output()], batched[:-2])
+    if any(batched) and not base.batched[0]:
+        return point_by_point(_rejection_step(node, [False] * node.nin), node.nout, batched)
+    rngs = [i for i, x in enumerate(inputs) if isinstance(x.type, RandomType)]
+
+    def run(*values: Any) -> Any:
+        bounds = zip(values[-2:], batched[-2:], strict=True)
+        lower, upper = (pad_axes(x, node.outputs[0].ndim) if flag else x for x, flag in bounds)
+        [draws] = base(*values[:-2])
+        for _ in range(op.max_n_steps):
+            if not (outside := (draws < lower) | (draws > upper)).any():
+                return [draws, *(values[i] for i in rngs)]
+            draws = np.where(outside, base(*values[:-2])[0], draws)
+        raise WorkbenchError(
+            f"A truncated distribution gave no draw within its bounds in {op.max_n_steps:,} tries. "
+            "Widen the bounds, or raise max_n_steps in pm.Truncated."
+        )
 
     return run
 
@@ -125,46 +205,5 @@ def _blockwise_step(node: Any) -> Step:
         result = core_step(*(np.broadcast_to(x, lead + s).reshape(-1, *s) for x, s in cores))
         values = [x.reshape(lead + x.shape[1:]) for x in (result if core.nout > 1 else [result])]
         return values if core.nout > 1 else values[0]
-
-    return run
-
-
-def _point_by_point_step(node: Any, batched: Flags) -> Step:
-    single = _step(node, [False] * len(batched))
-
-    def run(*inputs: Any) -> Any:
-        spread = broadcast_points(list(compress(inputs, batched)), [True] * sum(batched))
-        results = []
-        for point in map(iter, zip(*spread, strict=True)):
-            pairs = zip(inputs, batched, strict=True)
-            results.append(single(*(next(point) if flag else x for x, flag in pairs)))
-        if node.nout == 1:
-            return np.stack(results)
-        return [np.stack(output) for output in zip(*results, strict=True)]
-
-    return run
-
-
-def _perform_step(node: Any) -> Step:
-    """The operation's own Python implementation."""
-
-    def run(*inputs: Any) -> Any:
-        storage: list[list[Any]] = [[None] for _ in node.outputs]
-        node.op.perform(node, [np.asarray(x) if np.isscalar(x) else x for x in inputs], storage)
-        return [cell[0] for cell in storage] if node.nout > 1 else storage[0][0]
-
-    return run
-
-
-def _compiled_step(node: Any) -> Step:
-    """Compile a loop, such as a Scan, which is far too slow in Python."""
-    inputs = [x.type() for x in node.inputs]
-    outputs = node.op.make_node(*inputs).outputs
-    function = pytensor.function(inputs, outputs, allow_input_downcast=True)
-
-    def run(*values: Any) -> Any:
-        with GRAPH_LOCK:
-            results = function(*values)
-        return results if node.nout > 1 else results[0]
 
     return run

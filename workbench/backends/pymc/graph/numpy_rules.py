@@ -7,12 +7,16 @@ points. Each rule below takes a node and a flag for each input that says whether
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, singledispatch
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from pytensor.compile.ops import DeepCopyOp, TypeCastingOp
 from pytensor.conditional.op import IfElse
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar import ScalarOp
+from pytensor.sparse import SparseTensorType
+from pytensor.sparse import math as sparse_math
 from pytensor.tensor import basic, extra_ops, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -44,6 +48,7 @@ def broadcast_points(values: Sequence[Any], batched: Flags) -> list[Floats]:
 
 
 @numpy_rule.register(Elemwise)
+@numpy_rule.register(ScalarOp)
 def _elemwise(op: Any, node: Any, batched: Flags) -> Step:
     return elementwise_function(node)
 
@@ -61,6 +66,8 @@ def _identity(op: Any, node: Any, batched: Flags) -> Step | None:
 @numpy_rule.register(Shape_i)
 def _shape(op: Any, node: Any, batched: Flags) -> Step:
     axes = op.i if isinstance(op, Shape_i) else slice(None)
+    if batched[0] and isinstance(node.inputs[0].type, SparseTensorType):
+        return lambda x: np.array(x[0].shape, "int64")[axes]  # An array of matrices.
     return lambda x: np.array(np.shape(x)[batched[0] :], "int64")[axes]
 
 
@@ -122,7 +129,7 @@ def _alloc(op: Any, node: Any, batched: Flags) -> Step | None:
         return None
     if not batched[0]:
         return lambda value, *size: np.broadcast_to(value, size)
-    return lambda value, *size: np.broadcast_to(_pad_axes(value, len(size)), (len(value), *size))
+    return lambda value, *size: np.broadcast_to(pad_axes(value, len(size)), (len(value), *size))
 
 
 @numpy_rule.register(Reshape)
@@ -183,6 +190,22 @@ def _matmul(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.matmul(a, b))
 
 
+@numpy_rule.register(sparse_math.StructuredDot)
+@numpy_rule.register(sparse_math.Dot)
+def _sparse_dot(op: Any, node: Any, batched: Flags) -> Step | None:
+    """A fixed sparse matrix times a dense array, with all the points in one product."""
+    dense = [not isinstance(x.type, SparseTensorType) for x in node.inputs]
+    if not any(batched) or list(batched) != dense:
+        return None
+
+    def multiply(a: Any, b: Any) -> Floats:
+        return np.asarray(a @ b.reshape(len(b), -1)).reshape(a.shape[0], *b.shape[1:])
+
+    if batched[1]:
+        return lambda a, b: np.moveaxis(multiply(a, np.moveaxis(b, 0, -1)), -1, 0)
+    return lambda a, b: multiply(b.T, a.T).T
+
+
 @numpy_rule.register(CheckAndRaise)
 def _check(op: Any, node: Any, batched: Flags) -> Step | None:
     """A failed check gives NaN for its own point, and doesn't raise for all of them."""
@@ -192,7 +215,7 @@ def _check(op: Any, node: Any, batched: Flags) -> Step | None:
 
     def check(*values: Floats) -> Floats:
         value, *conditions = broadcast_points(values, batched)
-        return np.where(_pad_axes(np.logical_and.reduce(conditions), ndim), value, np.nan)
+        return np.where(pad_axes(np.logical_and.reduce(conditions), ndim), value, np.nan)
 
     return check
 
@@ -212,22 +235,30 @@ class BatchedRng:
     rng: Rng
     points: int
 
+    def __len__(self) -> int:
+        return self.points
+
+    def __getitem__(self, point: int) -> Rng:
+        return self.rng
+
 
 @numpy_rule.register(RandomVariable)
 def _draw(op: Any, node: Any, batched: Flags) -> Step | None:
-    if batched[1] or (any(batched) and not batched[0]):
+    if batched[1] or (any(batched) and (not batched[0])):
         return None
 
     def draw(source: Any, size: Any, *parameters: Floats) -> tuple[Any, Floats]:
         if size is None:
             own = zip(parameters, batched[2:], op.ndims_params, strict=True)
             size = np.broadcast_shapes(*(np.shape(x)[b : np.ndim(x) - n] for x, b, n in own))
-        rng, size = (source.rng, (source.points, *size)) if batched[0] else (source, tuple(size))
-        return source, np.asarray(op.rng_fn(rng, *parameters, size), to_double(op.dtype))
+        if batched[0]:
+            size = (max(map(len, compress((source, size, *parameters), batched))), *size)
+        draws = op.rng_fn(source.rng if batched[0] else source, *parameters, tuple(size))
+        return source, np.asarray(draws, to_double(op.dtype))
 
     return draw
 
 
-def _pad_axes(value: Floats, ndim: int) -> Floats:
+def pad_axes(value: Floats, ndim: int) -> Floats:
     """A batched value, with axes of length 1 after the points so that it has ``ndim`` more."""
     return value[(slice(None), *[None] * (ndim + 1 - value.ndim))]

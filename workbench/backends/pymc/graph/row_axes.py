@@ -7,6 +7,8 @@ from typing import Any
 from pymc import SymbolicRandomVariable
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.raise_op import CheckAndRaise
+from pytensor.sparse import basic as sparse
+from pytensor.sparse import math as sparse_math
 from pytensor.tensor import basic, extra_ops, special, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
@@ -31,6 +33,9 @@ def input_axes(op: Any, node: Any, axis: int) -> Axes | None:
 @input_axes.register(TypeCastingOp)
 @input_axes.register(CheckAndRaise)
 @input_axes.register(SpecifyShape)
+@input_axes.register(sparse.Cast)
+@input_axes.register(sparse.DenseFromSparse)
+@input_axes.register(sparse.SparseFromDense)
 def _first_input_only(op: Any, node: Any, axis: int) -> Axes:
     return [axis] + [None] * (node.nin - 1)
 
@@ -53,6 +58,11 @@ def _dimshuffle(op: Any, node: Any, axis: int) -> Axes:
     return [op.new_order[axis]]
 
 
+@input_axes.register(sparse.Transpose)
+def _transpose(op: Any, node: Any, axis: int) -> Axes:
+    return [1 - axis]
+
+
 @input_axes.register(CAReduce)
 @input_axes.register(special.LogSumExp)
 def _reduce(op: Any, node: Any, axis: int) -> Axes:
@@ -72,8 +82,10 @@ def _along_another_axis(op: Any, node: Any, axis: int) -> Axes | None:
 
 
 @input_axes.register(Dot)
+@input_axes.register(sparse_math.Dot)
+@input_axes.register(sparse_math.StructuredDot)
 def _dot(op: Any, node: Any, axis: int) -> Axes:
-    return [0, None] if axis == 0 else [None, 1]
+    return [0, None] if axis < node.inputs[0].ndim - 1 else [None, 1]
 
 
 @input_axes.register(Blockwise)

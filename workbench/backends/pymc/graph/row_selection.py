@@ -8,6 +8,7 @@ from pymc import SymbolicRandomVariable
 from pytensor import OpFromGraph
 from pytensor.graph import Apply
 from pytensor.graph.traversal import toposort
+from pytensor.sparse import SparseTensorType, get_item_list
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.reshape import JoinDims, SplitDims
@@ -59,6 +60,9 @@ class RowSelector:
         """The rows of a variable through which the selection can't be pushed."""
         if variable in self.graph.latent_names:
             self.latents.append(self.graph.latent_names[variable])
+        if isinstance(variable.type, SparseTensorType):
+            taken = get_item_list(variable.T if axis else variable, self.rows)
+            return taken.T if axis else taken
         return variable[(slice(None),) * axis + (self.rows,)]
 
     def look_up(self, table: Any, axis: int, index: Any) -> Any:

@@ -4,6 +4,7 @@ Rewriting a graph and compiling it are slow, and are done once for each template
 """
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.utils import local_check_parameter_to_ninf_switch
 from pytensor.compile.builders import SymbolicOp
-from pytensor.graph import Constant, rewrite_graph
+from pytensor.graph import Constant, clone_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.traversal import toposort
+from pytensor.sparse import SparseTensorType
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.shape import Reshape, SpecifyShape
@@ -21,6 +23,7 @@ from pytensor.tensor.type import DenseTensorType
 
 from workbench.backends.pymc.graph.elementwise import to_double
 from workbench.backends.pymc.graph.numpy_program import NumpyProgram, evaluate
+from workbench.backends.pymc.graph.pytensor_steps import defer_to_pytensor, defers_to_pytensor
 from workbench.parallel.graph_lock import locked_cached_property
 
 # PyTensor's stabilising rewrites look for these, as in log(1 - x), so they stay in the graph.
@@ -34,7 +37,7 @@ class GraphTemplate:
     first ``varying`` arguments hold many points.
     """
 
-    def __init__(self, split: "_SplitGraph") -> None:
+    def __init__(self, split: "_SplitGraph | _WholeGraph") -> None:
         self._split, self._form, self.varying = split, split.form(), split.varying
 
     def __hash__(self) -> int:
@@ -78,7 +81,11 @@ def extract_template(
 
     Whatever doesn't depend on the arguments is worked out here, once, from ``values``.
     """
-    split = _SplitGraph([*varying, *fixed], len(varying), outputs, values)
+    arguments = [*varying, *fixed]
+    if defers_to_pytensor(arguments):
+        whole = _WholeGraph([*arguments, *values], len(varying), outputs)
+        return GraphTemplate(whole), list(values.values())
+    split = _SplitGraph(arguments, len(varying), outputs, values)
     return _intern(GraphTemplate(split)), list(split.data.values())
 
 
@@ -86,6 +93,23 @@ def extract_template(
 def _intern(template: GraphTemplate) -> GraphTemplate:
     """The first equal template that was seen, whose rewritten graphs can be used again."""
     return template
+
+
+@dataclass(frozen=True)
+class _WholeGraph:
+    """A graph that stays as PyMC wrote it, and shares its template with no other."""
+
+    inputs: list[Any]
+    varying: int
+    outputs: Sequence[Any]
+
+    def form(self) -> tuple[Hashable, ...]:
+        return (*self.inputs, *self.outputs)
+
+    def rebuild(self) -> tuple[list[Any], list[Any]]:
+        new = {x: x.type() for x in self.inputs}
+        defer_to_pytensor(new.values())
+        return list(new.values()), clone_replace(list(self.outputs), new)
 
 
 class _SplitGraph:
@@ -107,6 +131,9 @@ class _SplitGraph:
         self.data: dict[tuple[Any, int], Any] = {}
         self.constants: dict[tuple[Any, int], Any] = {}
         for (x, node, i), value in zip(uses, evaluate([x for x, *_ in uses], values), strict=True):
+            if isinstance(x.type, SparseTensorType):
+                self.data[node, i] = value.astype(to_double(x.dtype), copy=False)
+                continue
             if not isinstance(x.type, DenseTensorType):
                 constant = x if isinstance(x, Constant) else x.type.make_constant(value)
                 self.constants[node, i] = constant
@@ -202,6 +229,8 @@ def _is_data(variable: Any, value: Any, node: Any, position: int) -> bool:
 
 def _any_size(tensor_type: Any) -> Any:
     """A tensor type with every length left open, but for the axes that broadcast."""
+    if isinstance(tensor_type, SparseTensorType):
+        return SparseTensorType(tensor_type.format, to_double(tensor_type.dtype))
     shape = [1 if one else None for one in tensor_type.broadcastable]
     return pt.TensorType(to_double(tensor_type.dtype), shape)
 

@@ -19,9 +19,11 @@ import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import node_rewriter, rewrite_graph
+from pytensor.graph import graph_replace, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import in2out
+from pytensor.sparse import CSM, SparseTensorType
 from pytensor.tensor.blockwise import Blockwise
+from scipy import sparse
 
 from workbench.backends.pymc.density.digest import digest
 from workbench.backends.pymc.density.weighted import ModelDensity
@@ -90,7 +92,7 @@ def nutpie_model(density: ModelDensity, weights: Floats, start: Callable[[int], 
     from nutpie.compile_pymc import CompiledPyMCModel
 
     graph, dim, table = density.graph, density.dim, []
-    arrays = [weights, *density.joint_function.data]
+    arrays = [weights, *(part for x in density.joint_function.data for part in _dense_parts(x))]
     for span, shape in zip(graph.parameters.values(), graph.shapes, strict=True):
         table += [8 * span.start, *shape]  # An offset into theta, in bytes.
     for array in arrays:
@@ -129,6 +131,7 @@ def _compile_template(template: GraphTemplate) -> Any:
     outputs = rewrite_graph(
         [value, *template.gradient_graphs], include=(), custom_rewrite=rewrite, clone=True
     )
+    inputs, outputs = _with_dense_inputs(inputs, outputs)
     optimised = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore")
     function, key = numba_funcify_and_cache_key(optimised.maker.fgraph)
     groups = batched(_argument_sources(inputs, template.varying), _MOST_ARGUMENTS)
@@ -138,6 +141,26 @@ def _compile_template(template: GraphTemplate) -> Any:
         copies="\n".join(_copy_source(i + 1, x) for i, x in enumerate(inputs[: template.varying])),
     )
     return _compile_source(source, "log_density", key, function=function, append=_append_finite)
+
+
+def _dense_parts(x: Any) -> list[Floats]:
+    """An array itself, or the arrays that make up a sparse matrix."""
+    if not sparse.issparse(x):
+        return [x]
+    positions = (np.array(part, "int32") for part in (x.indices, x.indptr, x.shape))
+    return [np.ascontiguousarray(x.data), *positions]
+
+
+def _with_dense_inputs(inputs: list[Any], outputs: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The same graph, taking the ``_dense_parts`` of each input, as the table holds only arrays."""
+    parts = {
+        x: [pt.vector(dtype=x.dtype), pt.ivector(), pt.ivector(), pt.ivector()]
+        for x in inputs
+        if isinstance(x.type, SparseTensorType)
+    }
+    matrices = {x: CSM(x.type.format)(*own) for x, own in parts.items()}
+    dense = [part for x in inputs for part in parts.get(x, [x])]
+    return dense, graph_replace(outputs, matrices, strict=False)
 
 
 @node_rewriter([Blockwise])  # type: ignore[untyped-decorator]
@@ -169,7 +192,8 @@ def _copy_source(position: int, variable: Any) -> str:
     return f"    i = append(out, i, {gradient}{'.ravel()' * (variable.ndim > 1)})"
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+# Not cached: numba would look for a writable folder at import. Its caller's cache holds it.
+@numba.njit  # type: ignore[untyped-decorator]
 def _append_finite(out: Floats, position: int, values: Any) -> int:
     """Copy only the finite values, so that the caller can tell from the count if any wasn't."""
     for value in values:

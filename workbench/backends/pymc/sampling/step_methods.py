@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.sampling.mcmc import assign_step_methods
 from pytensor.graph import clone_replace
 
 from workbench.backends.pymc.density.conditional import CLASS_FAMILIES
@@ -31,10 +32,13 @@ def run_step_methods(
     names = [value.name for value in graph.values]
     starts = zip(*graph.split(starting_points(density, weights, seed, chains)), strict=True)
     steps = iter(range(chains * (tune + draws)))
-    options = {} if sampling.target_accept is None else {"target_accept": sampling.target_accept}
     # PyMC warns of overflows in tuning. What matters becomes a finding.
     with GRAPH_LOCK, warnings.catch_warnings(action="ignore"), one_blas_thread():
         model = _weighted_model(density, weights)
+        own = _heavy_tailed_steps(model, density)
+        accept = sampling.target_accept
+        # PyMC refuses an option of NUTS where no variable gets NUTS.
+        uses_nuts = accept is not None and pm.NUTS in assign_step_methods(model, own)[1]
         trace = pm.sample(
             draws,
             tune=tune,
@@ -43,14 +47,14 @@ def run_step_methods(
             model=model,
             random_seed=seed,
             initvals=[dict(zip(names, start, strict=True)) for start in starts],
-            step=_heavy_tailed_steps(model, density) or None,
+            step=own or None,
             nuts_sampler="pymc",
             init="adapt_diag",
             quiet=True,
             compute_convergence_checks=False,
             return_inferencedata=False,
             callback=lambda **_: progress(next(steps) / chains / (tune + draws)),
-            **(options if len(graph.discrete) < len(graph.latents) else {}),
+            **({"target_accept": accept} if uses_nuts else {}),
         )
     if trace.nchains < chains or len(trace) < draws:
         raise KeyboardInterrupt  # PyMC swallows it, and returns what it has.
