@@ -49,7 +49,12 @@ def comparison_table(
     words, verdict_findings = verdict(
         table,
         _validation_summary(ranking) if ranking else None,
-        {str(finding.model) for finding in serious_findings(score_findings)},
+        {
+            name
+            for f in serious_findings(score_findings)
+            for name in names
+            if f.model in (name, None)
+        },
         {str(f.model) for f in criteria_findings if f.code == "unreliable-evidence"},
     )
     findings = (score_findings, verdict_findings, criteria_findings, waic_findings)
@@ -92,7 +97,9 @@ def _soften_where_loo_agrees(findings: Findings, table: pd.DataFrame) -> Finding
 
 
 def _validation_summary(ranking: Ranking) -> ValidationSummary:
-    plan, repairs = ranking.plan, ranking.repair_summary()
-    if plan.clusters is None:
-        return ValidationSummary(plan.method, plan.unit, len(plan.index), repairs)
-    return ValidationSummary(plan.method, "group", len(set(plan.clusters)), repairs)
+    plan = ranking.plan
+    unit, count = plan.unit, len(plan.index)
+    if plan.clusters is not None:
+        unit = {0: "group", 1: "time step"}.get(plan.horizon, "time block")
+        count = len(set(plan.clusters))
+    return ValidationSummary(plan.method, unit, count, ranking.leads(), ranking.repair_summary())

@@ -25,3 +25,8 @@ def format_estimate(value: float, error: float) -> str:
     if math.isnan(error) or math.isnan(value):
         return format_number(value)
     return f"{format_number(value, places)} ± {format_number(error, places)}"
+
+
+def format_interval(limits: tuple[float, float], error: float) -> str:
+    """Format an interval's limits, rounded to suit the estimate's error: '-1.5 to 17.2'."""
+    return " to ".join(format_number(limit, decimal_places(error)) for limit in limits)

@@ -269,7 +269,7 @@ class Comparison(Result):
         write_report(file, self, self.table, self._compared, section, title)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each model's gap in elpd to the best, with one and two standard errors.
+        """Draw each model's gap in elpd to the best, with its standard error and 95% interval.
 
         Args:
             ax: The axes to draw on. By default, new ones.

@@ -2,15 +2,17 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from workbench.comparison.cv.scores import Score, plot_by_unit, total_error
-from workbench.core.arrays import Ints
+from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import plural
 from workbench.core.findings import gather
-from workbench.display.numbers import format_estimate
+from workbench.display.numbers import format_estimate, format_interval
 from workbench.display.plots import GREY, Axes, escape_label
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
+from workbench.numerics.sampling_error import mean_interval
 
 _SHOWN = 10  # Rows of the table that are printed, to keep it on one screen.
 
@@ -23,6 +25,8 @@ class ScoreDifference(Result):
         elpd: The sum of ``pointwise``.
         se: Its sampling error, from the paired differences.
         mcse: Its Monte Carlo error.
+        interval: Its 95% confidence interval, which allows for both errors and for skew. The
+            verdict tells two models apart only if this leaves out 0.
         table: The rows or groups, the largest difference first: each model's score
             (``first``, ``second``), their ``difference``, and what the total would be
             ``without`` this one and those above it.
@@ -31,6 +35,7 @@ class ScoreDifference(Result):
     elpd: float
     se: float
     mcse: float
+    interval: tuple[float, float]
     pointwise: pd.Series
     table: pd.DataFrame
     _names: tuple[str, str]
@@ -67,7 +72,8 @@ class ScoreDifference(Result):
             legend={"first": first, "second": second, "without": "these rows"},
         )
         title = f"elpd of {first} less that of {second}: {format_estimate(self.elpd, self.se)}"
-        return View(title, [self._summary(), top])
+        interval = f"The 95% interval is {format_interval(self.interval, self.se)}."
+        return View(title, [f"{interval} {self._summary()}", top])
 
     def _summary(self) -> str:
         """In how many units the leader is ahead, and how few of them account for its whole lead."""
@@ -82,18 +88,31 @@ class ScoreDifference(Result):
         )
 
 
+def total_interval(gaps: Floats, clusters: Ints | None, mcse: float = 0.0) -> tuple[float, float]:
+    """The 95% confidence interval of a sum of differences in score, with its Monte Carlo error.
+
+    Such differences are often skewed: one model loses a few rows badly. An interval of so many
+    standard errors is then too long on one side and too short on the other.
+    """
+    total, limits = gaps.sum(), len(gaps) * np.array(mean_interval(gaps, clusters, None))
+    down, up = np.hypot(limits - total, special.ndtri(0.975) * np.nan_to_num(mcse))
+    return float(total - down), float(total + up)
+
+
 def score_difference(
     names: tuple[str, str], a: Score, b: Score, clusters: Ints | None
 ) -> ScoreDifference:
     """Subtract ``b`` from ``a``, unit by unit. ``clusters`` marks units that are dependent."""
     first, second = a.pointwise.to_numpy(), b.pointwise.to_numpy()
     gaps = first - second
+    mcse = float(np.hypot(a.mcse, b.mcse))
     table = pd.DataFrame({"first": first, "second": second, "difference": gaps}, a.table.index)
     table = table.iloc[np.argsort(-np.abs(gaps), kind="stable")]
     return ScoreDifference(
         elpd=float(gaps.sum()),
         se=total_error(gaps, clusters),
-        mcse=float(np.hypot(a.mcse, b.mcse)),
+        mcse=mcse,
+        interval=total_interval(gaps, clusters, mcse),
         pointwise=pd.Series(gaps, a.table.index, name="difference"),
         table=table.assign(without=gaps.sum() - table["difference"].to_numpy().cumsum()),
         findings=gather(a.findings, b.findings),

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from workbench.comparison.cv.difference import total_interval
 from workbench.comparison.cv.estimators.unit_scores import PSIS
 from workbench.comparison.cv.schemes import Plan
 from workbench.comparison.cv.scores import Loo, Score, total_error
@@ -59,6 +60,19 @@ class Ranking:
         columns = ["elpd", "se", "mcse", "p", "elpd_diff", "dse"]
         return pd.DataFrame(rows, list(self.scores), columns, float)
 
+    def leads(self) -> dict[str, tuple[float, float]]:
+        """The 95% interval of the best model's lead over each of the others."""
+        scores = list(self.scores.items())
+        return {
+            name: total_interval(
+                best.pointwise.to_numpy() - score.pointwise.to_numpy(),
+                self.plan.clusters,
+                np.hypot(best.mcse, score.mcse),
+            )
+            for _, best in scores[:1]
+            for name, score in scores[1:]
+        }
+
     def repair_summary(self) -> str:
         """Whether repairing rows changed the ranking, or "" where there is nothing to say."""
         tables = {name: s.table for name, s in self.scores.items() if isinstance(s, Loo)}
@@ -73,16 +87,17 @@ class Ranking:
         )
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Each model's gap to the best, with one and two standard errors of that gap."""
+        """Each model's gap to the best, with that gap's standard error and 95% interval."""
         self.require_all([])
         table = self.table()
         ax = get_axes(ax, height=1.2 + 0.4 * len(table))
         place, gap, error = np.arange(len(table)), table["elpd_diff"], table["dse"]
         ax.axvline(0, color=GREY, lw=1)
-        for times, width in [(2, 1), (1, 3)]:
-            ax.hlines(place, gap - times * error, gap + times * error, COLOURS[0], lw=width)
+        least, most = np.transpose([(0, 0), *self.leads().values()])
+        ax.hlines(place, -most, -least, COLOURS[0], lw=1)
+        ax.hlines(place, gap - error, gap + error, COLOURS[0], lw=3)
         ax.plot(gap, place, "o", color=COLOURS[0], mfc="white", mew=1.5)
         ax.set_yticks(place, [escape_label(name) for name in table.index])
         ax.set_ylim(len(table) - 0.5, -0.5)
-        ax.set_xlabel("elpd less the best model's, ± 1 and 2 se (higher is better)")
+        ax.set_xlabel("elpd less the best model's, ± 1 se, and its 95% interval")
         return ax
