@@ -10,13 +10,13 @@ from workbench.backends.pymc.sampling.convergence import rhat_and_ess
 from workbench.core.arrays import Floats
 
 # A deterministic with more elements than a reader would scan is left to ArviZ.
-_MOST_ELEMENTS = 200
+MOST_ELEMENTS = 200
 
 
 def summarise_parameters(idata: Any, free: list[str], rows: int) -> pd.DataFrame:
     """A row for each element of the ``free`` variables, and of the small deterministics."""
     posterior = idata.children["posterior"].to_dataset()
-    small = [n for n, x in posterior.data_vars.items() if x[0, 0].size < min(rows, _MOST_ELEMENTS)]
+    small = [n for n, x in posterior.data_vars.items() if x[0, 0].size < min(rows, MOST_ELEMENTS)]
     labels, arrays = [], []
     for name in dict.fromkeys([*free, *small]):
         array = posterior[name]

@@ -77,6 +77,8 @@ def _check_can_simulate(model: HasDensity) -> None:
     density, theta = model.density, model.sample.theta[:: 1 + len(model.sample.theta) // 4]
     if density.structure.joint:
         has_other_terms = bool(density.structure.side_rows)
+    elif density.structure.row_potentials:
+        has_other_terms = True
     else:
         whole = density.log_likelihood(theta)
         rest = whole - density.pointwise(theta, np.arange(density.rows)).sum(axis=1)

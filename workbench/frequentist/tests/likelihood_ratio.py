@@ -256,7 +256,7 @@ def _diagnose_chi_squared(
             message = f"Chi-squared needs an interior maximum, but {optimum.reason}. {cure}"
             yield Finding("irregular-maximum", "warning", message, model.name)
     outcome, dim = pair.full.outcome, pair.full.density.dim
-    size = outcome.values.size + pair.full.density.structure.side_rows
+    size = max(outcome.values.size, len(outcome.index)) + pair.full.density.structure.side_rows
     if size < _ROWS_PER_PARAMETER * dim:
         message = (
             f"There are {plural(size, 'observation')} for {plural(dim, 'parameter')}. "
