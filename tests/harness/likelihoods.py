@@ -132,4 +132,4 @@ def start(*lags):
 
 def vector_walk(eta, s):
     first = pm.MvNormal.dist(np.zeros(3), CORRELATION)
-    return {"mu": columns(eta, s), "init_dist": first, "steps": ROWS - 1}
+    return {"mu": columns(eta, s), "init_dist": first, "shape": (ROWS, 3)}

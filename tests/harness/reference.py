@@ -12,7 +12,7 @@ from pytensor.graph import rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import out2in
 from scipy import special, stats
 
-PYTHON = Mode("py", "fast_compile")
+PYTHON = {"mode": Mode("py", "fast_compile"), "on_unused_input": "ignore"}
 
 
 class Reference:
@@ -30,7 +30,7 @@ class Reference:
             initval_strategies=self.model.rvs_to_initial_values,
             return_transformed=True,
         )
-        arrays = pytensor.function([], start, mode=PYTHON)()
+        arrays = pytensor.function([], start, **PYTHON)()
         return {
             value.name: x + spread * rng.standard_normal((count, *x.shape))
             if x.dtype.kind == "f"
@@ -40,10 +40,13 @@ class Reference:
 
     def terms(self, points):
         """The log density of each variable and potential, by name."""
-        names, function = self._terms
-        count = len(next(iter(points.values())))
-        arrays = function(*(points[value.name] for value in self.values))
-        return {n: x if x.ndim else np.full(count, x) for n, x in zip(names, arrays, strict=True)}
+        arrays = [points[value.name] for value in self.values]
+        if len(arrays[0]) > 1000:
+            terms = self._all_points(*arrays)
+        else:
+            each = (self._one_point(*point) for point in zip(*arrays, strict=True))
+            terms = map(np.array, zip(*each, strict=True))
+        return dict(zip(self._graphs, terms, strict=True))
 
     def log_density(self, points):
         return sum(map(sum_by_point, self.terms(points).values()))
@@ -70,21 +73,25 @@ class Reference:
     def _simulator(self, variable, rng):
         twin = variable.owner.clone().outputs[variable.index]  # Only its parents are replaced.
         [given] = self.model.replace_rvs_by_values([twin])
-        seed = int(rng.integers(2**32))
-        return pm.compile(self.values, given, seed, PYTHON, on_unused_input="ignore")
+        return pm.compile(self.values, given, int(rng.integers(2**32)), **PYTHON)
 
     @cached_property
-    def _terms(self):
+    def _graphs(self):
         variables = [*self.model.basic_RVs, *self.model.potentials]
-        terms = self.model.logp(variables, sum=False)
-        return [x.name for x in variables], self._batched(terms)
+        # An invalid parameter gives −inf and no error, as it does when PyMC samples.
+        to_ninf = out2in(local_check_parameter_to_ninf_switch)
+        graphs = rewrite_graph(self.model.logp(variables, sum=False), (), to_ninf, clone=True)
+        return {x.name: graph for x, graph in zip(variables, graphs, strict=True)}
 
-    def _batched(self, graphs):
-        # Or else one invalid point would make all of them invalid.
-        graphs = rewrite_graph(graphs, (), out2in(local_check_parameter_to_ninf_switch), clone=True)
+    @cached_property
+    def _one_point(self):
+        return pytensor.function(self.values, [*self._graphs.values()], **PYTHON)
+
+    @cached_property
+    def _all_points(self):
         batch = {x: pt.tensor(dtype=x.dtype, shape=(None, *x.type.shape)) for x in self.values}
-        outputs = vectorize_graph(graphs, batch)
-        return pytensor.function([*batch.values()], outputs, mode=PYTHON, on_unused_input="ignore")
+        graphs = vectorize_graph([*self._graphs.values()], batch)
+        return pytensor.function([*batch.values()], graphs, **PYTHON)
 
 
 def sum_by_point(terms):
