@@ -18,15 +18,22 @@ _SAMPLE_DIMS = ("chain", "draw")
 
 
 def to_data_tree(
-    density: ModelDensity, sample: PosteriorSample, stats: Mapping[str, Floats]
+    density: ModelDensity,
+    sample: PosteriorSample,
+    stats: Mapping[str, Floats],
+    size: float = np.inf,
 ) -> xr.DataTree:
-    """The draws, the sampler's statistics, the data and the log-likelihood, in ArviZ's groups."""
+    """The draws, the sampler's statistics, the data and the log-likelihood, in ArviZ's groups.
+
+    A deterministic or log-likelihood with more than ``size`` elements in a draw is left out.
+    """
     graph, theta, model = density.graph, sample.theta, density.graph.model
+    size = min(size, _MOST_CELLS / len(theta))
     shapes = graph.at(theta[0], *(x.shape for x in graph.deterministics.values()))
     small = {
         name: x
         for (name, x), shape in zip(graph.deterministics.items(), shapes, strict=True)
-        if len(theta) * np.prod(shape) <= _MOST_CELLS
+        if np.prod(shape) <= size
     }
     draws = density.constrain(theta) | graph.evaluate_named(small, theta)
     groups = {
@@ -38,8 +45,9 @@ def to_data_tree(
         "constant_data": _dataset(model, {x.name: graph.data_values[x] for x in graph.inputs}),
     }
     targets = density.likelihood.targets
-    if not density.likelihood.joint and len(theta) * density.rows <= _MOST_CELLS:
-        name = targets[0].y.name if len(targets) == 1 else "joined"
+    if density.rows <= size and not density.structure.joint:
+        names = [*(target.y.name for target in targets), *density.likelihood.potentials]
+        name = names[0] if len(names) == 1 and not any(x.axis for x in targets) else "joined"
         terms = {name: density.pointwise(theta, np.arange(density.rows))}
         groups["log_likelihood"] = _dataset(model, split_chains(terms, sample), _SAMPLE_DIMS)
     if left_out := [name for name in graph.deterministics if name not in small]:
