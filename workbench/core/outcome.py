@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Floats
+from workbench.core.censoring import Censoring
 from workbench.core.errors import WorkbenchError
 
 # The measure of another library's continuous outcome, which may or may not have point masses.
@@ -25,6 +26,7 @@ class Outcome:
         measure: One entry for each observed variable that is joined into a row.
         side: A digest of any other data that the evidence covers, or "" for none.
         reordered: Whether the model put the user's rows in another order.
+        censoring: Which values are only bounds on the outcome, where some are.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Outcome:
     classes: tuple[Hashable, ...] | None = None
     side: str = ""
     reordered: bool = False
+    censoring: Censoring | None = None
 
     @property
     def is_scalar(self) -> bool:

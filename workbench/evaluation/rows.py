@@ -11,6 +11,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, gather
 from workbench.core.labels import as_floats, match_to_rows, regular_shape
+from workbench.numerics.row_weights import EQUAL_WEIGHTS, RowWeights
 from workbench.predictive.predictive import Predictive
 
 
@@ -23,12 +24,14 @@ class ScoredRows:
         clusters: Each row's cluster, coded 0, 1, …, or None if the rows are independent.
         level: The confidence of every interval.
         findings: Warnings and notes that every result on these rows carries.
+        weights: How much each row counts.
     """
 
     truth: pd.Series
     clusters: Ints | None
     level: float
     findings: Findings = ()
+    weights: RowWeights = EQUAL_WEIGHTS
 
     def __len__(self) -> int:
         return len(self.truth)

@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy import special
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
 
 # On a quadrature axis, this is far enough out to hold all but 1e-19 of a Cauchy distribution.
@@ -74,7 +74,9 @@ class QuadratureAxis:
                 span = self.upper - self.lower
                 y = np.where(below, self.lower + np.exp(t), t)
                 y = np.where(above, self.upper - np.exp(-t), y)
-                y = np.where(below & above, self.lower + span * special.expit(t), y)
+                # From the nearer end, as lower + span need not round to upper.
+                gap = span * special.expit(-np.abs(t))
+                y = np.where(below & above, np.where(t > 0, self.upper - gap, self.lower + gap), y)
                 log_jacobian = log_jacobian + np.where(below, np.log(y - self.lower), 0)
                 log_jacobian = log_jacobian + np.where(above, np.log(self.upper - y), 0)
                 log_jacobian = log_jacobian - np.where(below & above, np.log(span), 0)
@@ -148,3 +150,8 @@ def _nodes_and_weights(dist: Integrable) -> Iterator[tuple[Floats, Floats]]:
         mass = mass + edge
         if (edge * (1 + distance) ** 2 < 1e-13).all() and (mass > 1 - 1e-6).all():
             return
+
+
+def is_jump(log_density: Floats, beside: Floats) -> Bools:
+    """Whether a log density differs by more than rounding from that at the next number."""
+    return ~np.isclose(log_density, beside, 1e-6, 1e-6)

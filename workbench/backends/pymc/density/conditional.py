@@ -110,6 +110,8 @@ class DistributionReader:
         def get(parameter: Any, own: int) -> Floats:
             array = np.asarray(values[parameter], float)
             array = array[(slice(None), *[None] * (2 + own - array.ndim))]
+            if array.ndim > 2 + own:  # The outcome is n × 1 or 1 × n.
+                array = array.reshape(len(array), -1, *array.shape[3:])
             # The first parameter carries the full shape, where all of them would broadcast.
             first = parameter is self.parameters[0]
             return np.broadcast_to(array, shape + array.shape[2:]) if first else array

@@ -1,0 +1,106 @@
+"""Censored outcomes: rows whose recorded value is only a bound, as where follow-up ended first."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from workbench.core.arrays import Bools, Floats, Ints
+
+# The side of its recorded value on which a row's outcome lies.
+BELOW, EXACT, ABOVE = -1, 0, 1
+
+MOST_STATUS_CODES = 4  # Seen, censored on the left, censored on the right, and one to spare.
+
+
+@dataclass(frozen=True, eq=False)
+class Censoring:
+    """Where the record of each of some rows was cut off.
+
+    Attributes:
+        lower, upper: A row that is recorded at one of its limits is censored there. An open limit
+            is infinite. NaN stands for a limit at whatever value was recorded.
+        known_beforehand: Whether the limits are inputs of the model, at which predictions stop.
+            Otherwise predictions are of the uncensored outcome.
+        status_columns: By column of the user's rows, the side that each of its values stands for.
+        limit_columns: The columns that hold a limit, with its side.
+        outcome_column: The column that holds the recorded values.
+        unread: Whether these are new rows that have none of those columns.
+    """
+
+    lower: Floats
+    upper: Floats
+    known_beforehand: bool = False
+    status_columns: Mapping[Hashable, Mapping[Hashable, int]] = field(default_factory=dict)
+    limit_columns: Mapping[Hashable, int] = field(default_factory=dict)
+    outcome_column: Hashable | None = None
+    unread: bool = False
+
+    @classmethod
+    def of_training_rows(
+        cls, y: Floats, sides: Ints, rows: pd.DataFrame | None, known_beforehand: bool = False
+    ) -> Self:
+        """Also finds the columns of ``rows`` that tell the sides, for reading new rows."""
+        status: dict[Hashable, Mapping[Hashable, int]] = {}
+        limits, outcome = dict[Hashable, int](), None
+        for name, column in () if rows is None else rows.items():
+            at_limit = _same(_numbers(column), y)
+            if at_limit.all():
+                outcome = name
+            elif found := [s for s in (BELOW, ABOVE) if np.array_equal(at_limit, sides == s)]:
+                limits |= {name: found[0]} if at_limit.any() else {}
+            if meanings := _status_meanings(column, sides):
+                status[name] = meanings
+        lower, upper = (np.where(sides == side, y, side * np.inf) for side in (BELOW, ABOVE))
+        return cls(lower, upper, known_beforehand, status, limits, outcome)
+
+    def of_new_rows(self, rows: pd.DataFrame) -> Self:
+        """The censoring of other rows, read from the same columns."""
+        limits = {side: np.full(len(rows), side * np.inf) for side in (BELOW, ABOVE)}
+        recorded, unread = np.full(len(rows), np.nan), True
+        if self.outcome_column in rows:
+            recorded = _numbers(rows[self.outcome_column])
+        for name, side in self.limit_columns.items():
+            if name in rows:
+                values, unread = _numbers(rows[name]), False
+                limits[side] = np.where(np.isfinite(values), values, limits[side])
+        for name, meanings in self.status_columns.items():
+            if name in rows and None not in (sides := [meanings.get(x) for x in rows[name]]):
+                limits = {s: np.where(np.equal(sides, s), recorded, x) for s, x in limits.items()}
+                unread = False
+        return replace(self, lower=limits[BELOW], upper=limits[ABOVE], unread=unread)
+
+    def take(self, rows: Ints) -> Self:
+        """The censoring of the rows at some positions."""
+        return replace(self, lower=self.lower[rows], upper=self.upper[rows])
+
+    def sides(self, y: Floats) -> Ints:
+        """For each row, the side of ``y`` on which its outcome lies."""
+        below, above = (np.isnan(limit) | _same(limit, y) for limit in (self.lower, self.upper))
+        return np.asarray(np.select([above, below], [ABOVE, BELOW], EXACT))
+
+
+def _status_meanings(column: pd.Series, sides: Ints) -> dict[Hashable, int]:
+    """The side that each of a column's few values stands for. Empty if they don't tell it."""
+    if column.hasnans or not all(map(pd.api.types.is_hashable, column.head(1))):
+        return {}
+    codes, values = pd.factorize(column)
+    if len(values) > min(MOST_STATUS_CODES, len(column) // 2):
+        return {}
+    meanings = sides[np.unique(codes, return_index=True)[1]]
+    if not np.array_equal(meanings[codes], sides):
+        return {}
+    return dict(zip(values.tolist(), meanings.tolist(), strict=True))
+
+
+def _numbers(column: pd.Series) -> Floats:
+    if not pd.api.types.is_numeric_dtype(column):
+        return np.full(len(column), np.nan)
+    return np.asarray(column.to_numpy(float, na_value=np.nan))
+
+
+def _same(a: Floats, b: Floats) -> Bools:
+    """Equal to single precision, in which a column or a model may hold them."""
+    return np.isclose(a, b, 2e-7, 0)

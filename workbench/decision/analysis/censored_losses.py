@@ -1,0 +1,209 @@
+"""What decisions cost where some outcomes are censored: known only to lie beyond a bound.
+
+Each row gets a pseudo-value whose mean is the uncensored loss: the augmented inverse probability
+of censoring estimator (Robins and Rotnitzky, 1992), with the censoring time's distribution by
+Kaplan–Meier. It is consistent if censoring is independent of the rows, whatever the model, and also
+if it depends on the model's inputs and the model is right.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.censoring import ABOVE, BELOW, EXACT
+from workbench.core.errors import WorkbenchError, plural
+from workbench.core.findings import Finding, Findings
+from workbench.display.numbers import format_number
+from workbench.distributions.conditional import NumericDistribution
+from workbench.numerics.kaplan_meier import censoring_survival
+from workbench.predictive.blocks import RowBlock
+from workbench.predictive.predictive import Predictive
+
+# From outcomes that are rows (or 1) × any number, to each row's loss under them.
+type RowLoss = Callable[[Floats], Floats]
+
+_KNOTS = 64  # A judgement: the model's part only reduces the error, so it may be rough.
+_ROUGH_DRAWS = 16  # Likewise.
+_FAR = np.geomspace(1e-3, 1e6, 28)  # How far past the data a loss is tried, in their ranges.
+_FEWEST_FOLLOWED = 20  # By simulation: with fewer rows at the horizon, the interval falls short.
+
+
+def censored_sides(predictive: Predictive, y: Floats) -> tuple[Ints, Findings]:
+    """The side of ``y`` on which each row's outcome lies, and a warning if that is unknown."""
+    censoring = predictive.censoring
+    if censoring is None or (censoring.unread and censoring.known_beforehand):
+        return np.full(len(y), EXACT), ()
+    if not censoring.unread:
+        return censoring.sides(y), ()
+    columns = [*censoring.status_columns, *censoring.limit_columns]
+    cure = (
+        f"Give them the column {columns[0]!r}, with the values that it has in training."
+        if columns
+        else "Fit the model to a frame with an event column, and give the rows the same column."
+    )
+    message = (
+        "Some training outcomes were censored, and nothing says which of these rows are. All are "
+        f"taken as uncensored, which is wrong if any is not. {cure}"
+    )
+    return np.full(len(y), EXACT), (Finding("censoring-ignored", "warning", message),)
+
+
+def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple[Floats, Findings]:
+    """Each row's loss or, if censoring hides some, pseudo-values with the same expected mean."""
+    losses, (sides, findings) = loss(y[:, None])[:, 0], censored_sides(predictive, y)
+    if not sides.any():
+        return losses, findings
+    whole = predictive.block(np.zeros(1, int)).dists[0].support == "integer"
+    least, most = _possible_losses(loss, y, sides, whole)
+    hidden = least != most
+    count = f"{hidden.sum():,} of {plural(len(y), 'row')}"
+    if predictive.censoring is not None and predictive.censoring.known_beforehand:
+        message = (
+            f"In {count} the outcome is at the row's own limit, and is costed as if it ended "
+            "there. That is wrong if the limit only ends the record, as follow-up does. In that "
+            "case, make the limit infinite in the rows that didn't reach it, and fit again."
+        )
+        return losses, (Finding("censoring-ignored", "warning", message),) * bool(hidden.any())
+    losses = np.where(sides == EXACT, losses, least)
+    if not hidden.any():
+        return losses, ()
+    side, *others = np.unique(sides[hidden])
+    if others:
+        raise WorkbenchError(
+            f"Censoring hides the loss of {count}, on both sides, so the mean loss can't be "
+            "estimated. Use a loss that stops changing at the limits on one side."
+        )
+    # A censored count is known to be at least its limit, so it is beyond the count before that.
+    times = side * y - whole * (sides == side)
+    values, followed = _pseudo_values(loss, predictive, side, times, sides == side, losses, whole)
+    message = (
+        f"Censoring hides the loss of {count}. The mean allows for that by Kaplan–Meier weights, "
+        "and each row's loss is a pseudo-value. This assumes that censoring says nothing about the "
+        "outcome beyond the model's inputs."
+    )
+    findings = (Finding("censoring-weighted", "note", message),)
+    if followed < _FEWEST_FOLLOWED:
+        message = (
+            f"Only {plural(followed, 'row')} stayed in view as far as the loss changes, so the "
+            "loss and its interval are unreliable. Use an earlier horizon, or more rows."
+        )
+        findings += (Finding("censoring-weighted", "warning", message),)
+    return values, findings
+
+
+def possible_errors(
+    is_error: Callable[[Floats], Bools], predictive: Predictive, y: Floats
+) -> tuple[Bools, Findings]:
+    """Whether each row errs, or may have where censoring hides that. A guarantee then holds."""
+    sides, findings = censored_sides(predictive, y)
+    censoring = predictive.censoring
+    if not sides.any() or censoring is None:
+        return is_error(y), findings
+
+    def errors(outcomes: Floats) -> Floats:
+        return np.column_stack([is_error(column) for column in outcomes.T])
+
+    if censoring.known_beforehand:
+        return is_error(y), uncensored_losses(errors, predictive, y)[1]
+    whole = predictive.block(np.zeros(1, int)).dists[0].support == "integer"
+    surely, maybe = _possible_losses(errors, y, sides, whole)
+    message = (
+        f"Censoring hides whether {plural(int((maybe != surely).sum()), 'row')} erred, and all of "
+        "them are counted as errors. So a certificate holds, but the error rates are too high and "
+        "the coverage too low. Rows that were followed for longer would certify more."
+    )
+    finding = Finding("censored-as-errors", "warning", message)
+    return maybe.astype(bool), (finding,) * bool((maybe != surely).any())
+
+
+def _possible_losses(loss: RowLoss, y: Floats, sides: Ints, whole: bool) -> tuple[Floats, Floats]:
+    """The least and the most that each row may have cost."""
+    nearest = np.where((sides == EXACT) | whole, y, np.nextafter(y, np.copysign(np.inf, sides)))
+    least = most = loss(nearest[:, None])[:, 0]
+    for side in set(sides) & {BELOW, ABOVE}:
+        knots = _knots(side * y)
+        for knot in (*knots, *_beyond(side, knots, whole)):
+            further = np.where((sides == side) & (knot > side * y), side * knot, nearest)
+            values = loss(further[:, None])[:, 0]
+            least, most = np.minimum(least, values), np.maximum(most, values)
+    return least, most
+
+
+def _knots(times: Floats) -> Floats:
+    return np.unique(np.quantile(times, np.linspace(0, 1, _KNOTS), method="inverted_cdf"))
+
+
+def _beyond(side: int, knots: Floats, whole: bool) -> Floats:
+    """Times past the last. Positive outcomes that are censored on the left stay positive."""
+    times = knots[-1] + (np.ptp(knots) or 1) * _FAR
+    if side == BELOW and knots[-1] < 0:
+        times = knots[-1] / (1 + _FAR)
+    return np.asarray(np.ceil(times) if whole else times)
+
+
+def _pseudo_values(
+    loss: RowLoss,
+    predictive: Predictive,
+    side: int,
+    times: Floats,
+    censored: Bools,
+    losses: Floats,
+    whole: bool,
+) -> tuple[Floats, int]:
+    """The pseudo-values, and how many rows were followed until every loss had stopped changing.
+
+    ``times`` are the outcomes times ``side``, so that censoring is on the right.
+    """
+    knots = _knots(times)
+    after = knots + 1 if whole else np.nextafter(knots, np.inf)
+    # Column k is the loss just after knot k, which stands for the whole cell up to the next.
+    table, last = loss(side * after[None]), loss(side * _beyond(side, after, whole)[None])
+    if (last != table[:, -1:]).any():
+        raise WorkbenchError(_beyond_follow_up(side, side * knots[-1], int(censored.sum())))
+    changing = knots[(table != table[:, -1:]).any(axis=0)]
+    latest = np.max([-np.inf, *changing, *times[~censored & (losses != table[:, -1])]])
+    horizon = min(int(np.searchsorted(knots, latest, "right")), len(knots) - 1)
+    knots, table = knots[: horizon + 1], table[:, : horizon + 1]
+    settled = times > knots[-1]
+    censored = censored & (times < knots[-1])
+    before = censoring_survival(times, censored).before
+    expected = _expected_beyond(predictive, side, knots, table)
+    cell = (np.searchsorted(knots, times, "right") - 1).clip(0, horizon)
+    own, end = expected[np.arange(len(times)), cell], np.minimum(times, knots[-1])
+    # The weight 1 / G of a row still in view grows as others are censored, and each gain is offset
+    # by the loss that the model expects of it from then on.
+    weight, at_knots = 1 / before(end), 1 / before(knots)
+    passed = np.arange(horizon) < cell[:, None]
+    offset = (expected[:, :-1] * np.diff(at_knots) * passed).sum(axis=1)
+    offset += own * (weight - at_knots[cell])
+    known = np.where(censored, own, np.where(settled, table[:, -1], losses))
+    return known * weight - offset, int((times >= knots[-1]).sum())
+
+
+def _expected_beyond(predictive: Predictive, side: int, knots: Floats, table: Floats) -> Floats:
+    """Rows × knots: the model's expected loss, given that the outcome lies beyond the knot."""
+
+    def beyond(dist: NumericDistribution, knot: float) -> Floats:
+        at = np.asarray(side * knot)
+        return dist.sf(at) if side == ABOVE else dist.cdf(np.nextafter(at, -np.inf))
+
+    def survival(block: RowBlock) -> Floats:
+        thin = block.thin(_ROUGH_DRAWS)
+        return np.column_stack([thin.average(partial(beyond, knot=knot)) for knot in knots])
+
+    # A little mass in every cell keeps the ratio defined where the model rules the row out.
+    mass = (-np.diff(predictive.map_rows(survival), axis=1, append=0)).clip(1e-12)
+    totals, shares = (x[:, ::-1].cumsum(axis=1)[:, ::-1] for x in (mass * table, mass))
+    return np.asarray(totals / shares)
+
+
+def _beyond_follow_up(side: int, end: float, count: int) -> str:
+    cap, way = ("minimum", "above") if side == ABOVE else ("maximum", "below")
+    return (
+        f"The outcome is censored in {plural(count, 'row')}, and the loss still changes {way} "
+        f"{format_number(end)}, where the data end. So its mean can't be estimated. Use a loss "
+        "that stops changing at a horizon within the data, as in wb.losses.custom(lambda a, y: "
+        f"abs(a - np.{cap}(y, horizon)), bounds=...), or rank models by their elpd."
+    )
