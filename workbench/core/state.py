@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import cache
 from importlib.metadata import version
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Iterable[Any]], Callable[..., Any
     "NaT": (type(pd.NaT), lambda x: [], lambda: pd.NaT),
     "timestamp": (
         pd.Timestamp,
-        lambda x: [x.asm8.view("int64"), x.unit, x.tz and str(x.tz)],
+        lambda x: [x.asm8.view("int64"), x.unit, x.tz and zone_name(x.tz)],
         lambda ticks, unit, zone: pd.Timestamp(ticks, unit=unit, tz=zone),
     ),
     "datetime": (dt.datetime, lambda x: [x.isoformat()], dt.datetime.fromisoformat),
@@ -98,6 +99,14 @@ def encode_value(value: Any) -> Any:
     raise WorkbenchError(
         f"The label {value!r:.80}, a {type(value).__name__}, can't be saved. Use text or numbers."
     )
+
+
+def zone_name(zone: dt.tzinfo) -> str:
+    """The name from which pandas rebuilds a time zone, if there is one."""
+    if not isinstance(zone, ZoneInfo) and (offset := zone.utcoffset(None)) is not None:
+        return str(dt.timezone(offset))  # Its own name, such as CET, may be another zone's.
+    file = re.fullmatch(r"tzfile\('(?:.*/zoneinfo/)?(.*)'\)", str(zone))
+    return f"dateutil/{file[1]}" if file else str(zone)
 
 
 def decode_value(state: Any) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.state import Archive, State, decode_value, encode_value
+from workbench.core.state import Archive, State, decode_value, encode_value, zone_name
 
 # Text dtypes, under names of our own, since pandas's names don't tell them apart.
 _TEXT_DTYPES = {
@@ -55,7 +55,7 @@ def _restores(column: pd.Series) -> bool:
     trial = Archive()
     try:
         back = _restore_column(_column_state(column, trial), trial)
-    except (WorkbenchError, TypeError, ValueError, NotImplementedError):
+    except (WorkbenchError, TypeError, ValueError, KeyError, NotImplementedError):
         return False
     return bool(back.astype(column.dtype).equals(column.reset_index(drop=True)))
 
@@ -100,7 +100,8 @@ def _column_state(column: pd.Series, archive: Archive) -> State:
         state = {"categories": _index_state(dtype.categories, archive), "ordered": dtype.ordered}
         return state | {"codes": _add_array(column.cat.codes, archive)}
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return {"zone": str(dtype.tz), "values": _add_array(column.dt.tz_convert(None), archive)}
+        values = _add_array(column.dt.tz_convert(None), archive)
+        return {"zone": zone_name(dtype.tz), "values": values}
     if isinstance(dtype, np.dtype) and dtype.kind in "biufMm":
         return {"values": _add_array(column, archive)}
     # Keyed by type too, as 1, 1.0 and True are equal.
