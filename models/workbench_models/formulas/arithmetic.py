@@ -7,6 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
+from workbench_models.formulas.advice import term_advice
 from workbench_models.formulas.syntax import Node
 
 _NUMPY_NAMES = ("abs", "cos", "exp", "log", "log10", "log1p", "log2", "sin", "sqrt")
@@ -67,6 +68,8 @@ def _operation(node: Node) -> Callable[..., Any]:
             return _OPERATORS[node.value]
         case "call" if node.value in _FUNCTIONS and len(node.parts) == 1:
             return _FUNCTIONS[node.value]
+    if advice := term_advice(node):
+        raise WorkbenchError(f"A formula can't hold {node}. {advice}")
     raise WorkbenchError(
         f"Can't compute {node}. Arithmetic takes columns, numbers, + - * / ^, comparisons, and "
         f"these functions of one argument: {', '.join(_FUNCTIONS)}. A whole variable can also be "

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from workbench.core.arguments import check_whole
 from workbench.core.errors import WorkbenchError
 from workbench_models.formulas import arithmetic, variables
+from workbench_models.formulas.advice import outcome_advice
 from workbench_models.formulas.syntax import Node, parse
 
 # Judgements, far past any usual model. They stop (a + b + …)^k before it exhausts the memory.
@@ -62,10 +63,7 @@ def read_formula(text: str, columns: Sequence[str] = ()) -> Formula:
         raise WorkbenchError(f"A formula is text like 'y ~ x + z', not {text!r:.200}.")
     left, right = tree.parts
     if left.kind != "name":
-        raise WorkbenchError(
-            f"The outcome must be a column, not {left}, so that predictions and scores are on its "
-            "own scale. For log(y), use the lognormal family; else add a column to the data."
-        )
+        raise WorkbenchError(f"The outcome must be a column, not {left}. {outcome_advice(left)}")
     expander = _TermExpander([name for name in columns if name != left.value])
     terms, offsets = [], []
     varying: list[VaryingTerms] = []
@@ -117,10 +115,15 @@ class _TermExpander:
 
     def expand_bracket(self, bar: Node) -> Iterator[VaryingTerms]:
         """The varying terms of one bracket. ``(1 | a / b)`` gives two sets."""
+        if bar.parts[0].is_operator("|"):
+            raise WorkbenchError(f"In ({bar}): a bracket has one bar, as in (1 + x | g).")
         terms = tuple(self.expand(bar.parts[0]))
         groupings = self._expand_node(bar.parts[1]).values()
         if not terms or not all(by and all(n.kind == "name" for n in by) for by in groupings):
-            raise WorkbenchError(f"In ({bar}): put terms before the bar, and columns after it.")
+            raise WorkbenchError(
+                f"In ({bar}): put terms before the bar, and plain columns after it, as in "
+                "(1 + x | g). A column of any type can label groups."
+            )
         for by in groupings:
             yield VaryingTerms(terms, tuple(node.value for node in by), bar.value == "|")
 

@@ -20,6 +20,18 @@ _COMPARISONS = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 4)
 _PRECEDENCE = {"=": 1, "~": 2, "|": 3, "||": 3, **_COMPARISONS, "+": 5, "-": 5, "*": 6, "/": 6}
 _PRECEDENCE |= {":": 7, "^": 9}
 _UNARY_PRECEDENCE = 8  # A sign binds tighter than ":", and looser than "^".
+# By how the text goes on at a syntax error. The last matches anything.
+_CURES = {
+    "~": "Put the outcome's column before ~, as in y ~ x.",
+    "%in%": "For b %in% a, write a:b.",
+    "::": "Name a function without its package, as in ns(x, df=4).",
+    "$": "Name a column without its data frame. If the $ is in its name, put that in backticks.",
+    "&": "For 'and', multiply the comparisons, as in I((x > 0) * (z > 0)).",
+    ",": "Join terms with +. A model has one formula, so its noise is the same in every row.",
+    "{": "Put arithmetic inside I(), as in I(x / 2).",
+    "": "Join terms with +, and put a column's name in backticks if it has spaces or signs, as in "
+    "`blood pressure`.",
+}
 
 
 @dataclass(frozen=True)
@@ -163,7 +175,7 @@ class _Parser:
 
     def _items(self, closing: str, depth: int) -> tuple[Node, ...]:
         """Read expressions between commas, up to the closing bracket."""
-        items = [self.expression(0, depth)]
+        items = [] if self._peek() == closing == ")" else [self.expression(0, depth)]
         while self._peek() == ",":
             self.tokens.pop()
             items.append(self.expression(0, depth))
@@ -179,7 +191,9 @@ class _Parser:
             return WorkbenchError(f"{self.text[-200:]!r} ends too soon: finish its last term.")
         token = self.tokens[-1]
         before = self.text[: token.start()][-60:]
-        return WorkbenchError(
-            f"Can't read {token.group()[:60]!r} after {before!r}. Join terms with +, and put "
-            "a column's name in backticks if it has spaces or signs, as in `blood pressure`."
-        )
+        rest = self.text[token.start() - before.endswith(":") :]
+        cure = next(cure for start, cure in _CURES.items() if rest.startswith(start))
+        if rest.startswith("[") and "~" in rest:
+            cure = "To choose the class that counts as success, give positive=."
+        place = f"after {before!r}" if before.strip() else "at the start"
+        return WorkbenchError(f"Can't read {token.group()[:60]!r} {place}. {cure}")

@@ -23,6 +23,8 @@ MOST_LEVELS = 1000
 MOST_DEGREE = 10
 MOST_DF = 100
 
+_CONTRASTS = ("Treatment", "Sum", "Helmert", "Poly", "Diff", "contr.sum", "contr.treatment")
+
 # Each function's arguments, and how many of them it needs.
 _SIGNATURES = {
     "C": (("x", "reference"), 1),
@@ -145,6 +147,14 @@ def _read_transform(node: Node) -> _Transform:
         return _read_spline(node, given, degree)
     if (reference := given.get("reference")) is None:
         return _Transform(node.value, given["x"], degree)
+    # Patsy's contrasts. A bare name is a label only by keyword: C(x, reference=Sum).
+    if reference.kind == "call" or (
+        reference.value in _CONTRASTS and reference.kind == "name" and reference in node.parts
+    ):
+        raise WorkbenchError(
+            f"In {node}: a factor's levels are compared with one of them. To choose it, write "
+            f'C({given["x"]}, reference="label").'
+        )
     label = reference.value if reference.kind == "text" else str(reference)
     return _Transform(node.value, given["x"], reference=label)
 
