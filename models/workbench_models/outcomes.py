@@ -9,6 +9,7 @@ import pandas as pd
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
+from workbench.core.spelling import describe_alike
 from workbench_models.formulas import levels
 from workbench_models.formulas.columns import describe_rows, finite_numbers, has_safe_scale
 from workbench_models.formulas.stored import Label, StoredValue
@@ -48,7 +49,7 @@ class NumericOutcome:
 
     def encode(self, column: pd.Series, classes: object) -> Floats:
         """The column's numbers, refusing any outside the support."""
-        y = finite_numbers(column)
+        y = finite_numbers(column, "For classes, use the logistic, categorical or ordinal family.")
         if self.support == "real":
             return y
         counts = self.support == "counts"
@@ -56,8 +57,8 @@ class NumericOutcome:
             wanted = "whole numbers from 0 to 2,147,483,647" if counts else "positive numbers"
             raise WorkbenchError(
                 f"This family needs {wanted}, but the outcome {column.name!r} has "
-                f"{listing(np.unique(y[bad]))} in {describe_rows(column.index[bad])}. Correct "
-                f"them or choose another family.{' For a rate, use counts and an offset.' * counts}"
+                f"{listing(np.unique(y[bad]), 3)} in {describe_rows(column.index[bad])}. Correct "
+                f"them, or {_family_advice(y)}."
             )
         return y.astype(np.int64) if counts else y
 
@@ -84,13 +85,18 @@ class ClassOutcome:
     def learn(self, column: pd.Series) -> dict[str, Any]:
         """The classes in the order of their codes, as JSON."""
         labels = list(self.order or levels.observed_levels(column))
+        if (
+            not self.order
+            and 0 < len(scale := levels.declared_levels(column)) <= self._most_classes
+        ):
+            labels = scale
         if self.kind == "binary" and labels in ([0], [1]):
             labels = [type(labels[0])(0), type(labels[0])(1)]
         if not 2 <= len(labels) <= (most := self._most_classes):
-            wanted = "2; for more, use categorical" if most == 2 else f"2 to {most}"
             raise WorkbenchError(
                 f"The outcome {column.name!r} has {plural(len(labels), 'class', 'classes')} "
-                f"({listing(labels)}). This family needs {wanted}."
+                f"({listing(labels)}). This family needs {'2 to ' * (most > 2)}{most}. "
+                f"{_class_count_advice(labels)}"
             )
         if self.kind == "ordered" and not (self.order or getattr(column.dtype, "ordered", False)):
             if any(isinstance(label, str) for label in labels):
@@ -124,6 +130,35 @@ class ClassOutcome:
 
 
 type OutcomeType = NumericOutcome | ClassOutcome
+
+
+def _family_advice(y: Floats) -> str:
+    """The way on for numbers that a family of counts, or of positive numbers, refused."""
+    whole = (y == np.floor(y)).all()
+    if y.min() < 0:
+        return "use linear or student_t, which take any number"
+    if whole and y.max() < 2**31:
+        return "use poisson or negative_binomial, which take counts with zeros"
+    family = "use gamma or lognormal" if y.min() > 0 else "write a PyMC model with pm.HurdleGamma"
+    return f"for amounts {family}. For a rate, model the count, with offset(log(exposure))"
+
+
+def _class_count_advice(labels: Sequence[Label]) -> str:
+    """The way on for an outcome with too few or too many classes."""
+    if len(labels) < 2:
+        return "Fit it to rows of several classes."
+    if alike := describe_alike(labels):
+        return f"Some differ only in case or spacing, so spell them alike: {alike}."
+    more = "For more classes, use categorical or ordinal."
+    numbers = np.array([label for label in labels if not isinstance(label, str)])
+    if len(numbers) < len(labels):
+        return "Merge some." if len(labels) > MOST_CLASSES else more
+    if (numbers == np.floor(numbers)).all() and numbers.min() >= 0:
+        counts = "For counts use poisson, or if they are out of trials, a PyMC model's pm.Binomial."
+        return f"{more} {counts}" if len(labels) <= MOST_CLASSES else counts
+    if numbers.min() >= 0 and numbers.max() <= 1:
+        return "For proportions, write a PyMC model with pm.Binomial for the counts, or pm.Beta."
+    return "For a measurement, use linear or student_t."
 
 
 def check_class_order(classes: object) -> tuple[Label, ...]:

@@ -19,12 +19,19 @@ import pymc as pm
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
+from workbench.core.labels import as_pandas
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
+from workbench.predictive.extrapolation import TrainingRange
 from workbench_models.formulas.columns import column_names, complete_columns, require_columns
 from workbench_models.formulas.expansion import Formula, read_formula
 from workbench_models.formulas.predictors import Predictors, learn_predictors, read_formula_and_rows
-from workbench_models.formulas.stored import StoredValue
+from workbench_models.formulas.stored import Label, StoredValue
+from workbench_models.label_findings import (
+    alike_level_findings,
+    empty_class_findings,
+    respelt_group_findings,
+)
 from workbench_models.outcomes import OutcomeType
 from workbench_models.priors.specification import ModelPriors, parse_prior
 
@@ -41,12 +48,19 @@ class EncodedRows:
     Attributes:
         inputs: A value for each ``pm.Data`` that the outcome uses, rows first.
         new_groups: The index inputs in which codes past the last group mean new groups.
-        outside: For each numeric column, which rows lie outside its training range.
+        numbers: Each numeric column's values, and its training range.
+        findings: Any doubts about how the rows were read.
     """
 
     inputs: Mapping[str, Floats]
     new_groups: tuple[str, ...]
-    outside: Mapping[str, Bools]
+    numbers: Mapping[str, tuple[Floats, TrainingRange]]
+    findings: Findings = ()
+
+    @property
+    def outside(self) -> Mapping[str, Bools]:
+        """For each numeric column, which rows lie outside its training range."""
+        return {name: known.outside(x) for name, (x, known) in self.numbers.items()}
 
 
 class ModelDefinition(ABC):
@@ -74,6 +88,15 @@ class ModelDefinition(ABC):
         """Each row's outcome as the model observes it: a number, or a class's code."""
         name = self.formula.outcome
         return self.outcome_type.encode(complete_columns(data, [name])[name], self.classes)
+
+    def group_levels(self) -> dict[str, tuple[Label, ...]]:
+        """The known labels of each column that effects vary by."""
+        brackets = self.learnt["groups"].entries() if self.formula.varying else []
+        return {
+            name: labels.as_labels(1)
+            for varying, stored in zip(self.formula.varying, brackets, strict=True)
+            for name, labels in zip(varying.by, stored["levels"].entries(), strict=True)
+        }
 
     @abstractmethod
     def encode_inputs(self, frame: pd.DataFrame) -> dict[str, Floats]:
@@ -128,6 +151,7 @@ class Recipe(Result):
             >>> wm.linear("y ~ x").columns(data)
             ('y', 'x')
         """
+        data = as_pandas(data)
         formula = read_formula(self.formula, column_names(data))
         positions = require_columns(data, [formula.outcome, *formula.inputs()])
         return tuple(data.columns[positions])
@@ -263,9 +287,9 @@ class BuiltModel(Result):
         definition = self._definition
         frame = definition.predictors.select_inputs(new)
         inputs = definition.encode_inputs(frame)
-        return EncodedRows(
-            inputs, definition.group_indices, definition.predictors.outside_training_range(frame)
-        )
+        numbers = definition.predictors.with_ranges(frame)
+        findings = respelt_group_findings(definition.group_levels(), frame)
+        return EncodedRows(inputs, definition.group_indices, numbers, findings)
 
     def observed(self, frame: pd.DataFrame) -> pd.Series:
         """Read each row's outcome as the model does.
@@ -281,6 +305,7 @@ class BuiltModel(Result):
             >>> wm.logistic("y ~ x").build(data).observed(data.head(2)).tolist()
             ['no', 'yes']
         """
+        frame = as_pandas(frame)
         values = self._definition.encode_outcome(frame)
         if self.classes is not None:
             values = pd.Index(self.classes)[values]
@@ -310,16 +335,24 @@ def assemble_model(recipe: Recipe, learnt: StoredValue, data: pd.DataFrame | Non
     """Make the PyMC model of ``data``, or with None, of placeholder rows to be swapped later."""
     definition = recipe.definition(learnt)
     definition.priors.refuse_unused()
+    findings: Findings = ()
     if data is None:
         inputs, y = _placeholder_rows(definition)
     else:
         inputs = definition.encode_inputs(definition.predictors.select_inputs(data))
         y = definition.encode_outcome(data)
+        outcome, classes = definition.formula.outcome, definition.classes or ()
+        levels = (
+            {outcome: classes} | definition.predictors.factor_levels() | definition.group_levels()
+        )
+        findings = alike_level_findings(levels, data) + empty_class_findings(outcome, classes, y)
     with pm.Model(model=None) as model:
         target = definition.define(inputs, y)
     if not model.free_RVs:
         raise WorkbenchError(f"{recipe.formula!r} leaves nothing to estimate: add a term.")
-    return BuiltModel(model=model, target=target, recipe=recipe, _definition=definition)
+    return BuiltModel(
+        findings=findings, model=model, target=target, recipe=recipe, _definition=definition
+    )
 
 
 def _recipe_state(recipe: Recipe) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from workbench.core.findings import attribute_to, gather
 from workbench.core.labels import as_floats, class_codes, match_to_rows
 from workbench.core.model import Adapter, FittedModel, Model
 from workbench.core.outcome import Outcome
+from workbench.core.spelling import alike_label_findings
 from workbench.distributions.conditional import ClassDistribution
 from workbench.predictive.blocks import ModelComponent
 from workbench.predictive.new_rows import NewData, as_frame, training_positions
@@ -65,6 +66,7 @@ class GenericJob:
             name=self.name,
             outcome=Outcome(y.name, values, index, labelled, measure, probe.classes),
             seed=self.seed,
+            findings=alike_label_findings(y, probe.classes or ()),
             frame=self.frame,
             model=copy.deepcopy(self.model),
             fitted=fitted,

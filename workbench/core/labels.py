@@ -9,12 +9,13 @@ import pandas as pd
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
+from workbench.core.spelling import match_spellings
 
 _NOT_REAL = (
     (
         (np.datetime64, datetime.date, datetime.time, pd.Period),
         "dates or times",
-        "Convert them first, as in (dates - start) / pd.Timedelta(days=1).",
+        "Convert them to days since a start, say: (dates - start) / pd.Timedelta(days=1).",
     ),
     (
         (np.timedelta64, datetime.timedelta),
@@ -129,9 +130,15 @@ def reorder_rows(table: Any, index: pd.Index, what: str) -> Any:
 
 
 def class_codes(labels: pd.Series, classes: Sequence[Hashable]) -> Ints:
-    """The position of each label among the classes. True and 1 are one label, as in a dict."""
+    """The position of each label among the classes. True and 1 are one label, as in a dict.
+
+    Text that differs from just one class only in case or spacing is that class.
+    """
     codes, distinct = pd.factorize(labels)
     position = {label: code for code, label in enumerate(classes)}
+    texts = [label for label in distinct if isinstance(label, str) and label not in position]
+    spelt = match_spellings(texts, [label for label in classes if isinstance(label, str)])
+    position |= {text: position[label] for text, label in spelt.items() if label in position}
     if unknown := [label for label in distinct if label not in position]:
         raise WorkbenchError(
             f"The outcomes {listing(unknown)} are not among the classes {listing(classes, 10)}; "

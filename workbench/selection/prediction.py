@@ -10,7 +10,7 @@ from workbench.core.arrays import Floats, Ints
 from workbench.core.findings import Finding, Findings, gather
 from workbench.distributions.closed_form import StudentT
 from workbench.predictive.blocks import ModelComponent, ModelDraws
-from workbench.predictive.extrapolation import flag_extrapolation
+from workbench.predictive.extrapolation import check_extrapolation
 from workbench.predictive.predictive import Predictive
 from workbench.selection.design import SubsetsDesign
 from workbench.selection.enumeration import SubsetAverage, SubsetScoring
@@ -100,9 +100,7 @@ def predict_mixture(
     # As many independent draws as would leave a probability with the same error.
     effective_draws = 0.25 / max(mixture.mcse, _NEGLIGIBLE_MCSE) ** 2
     r_eff = float(effective_draws * (mixture.weights**2).sum())
-    outside, extrapolation = flag_extrapolation(
-        design.predictors.outside_training_range(frame), new.index
-    )
+    outside, extrapolation = check_extrapolation(design.predictors.with_ranges(frame), new.index)
     return SubsetsPredictive(
         (ModelComponent("subsets", len(mixture.weights), evaluate, r_eff),),
         new.index,

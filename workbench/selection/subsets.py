@@ -11,6 +11,7 @@ from workbench.core.arguments import check_choice, check_positive
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, plural
 from workbench.core.findings import Finding, gather
+from workbench.core.labels import as_pandas
 from workbench.display.numbers import format_number
 from workbench.display.plots import GREY, Axes, colour, escape_label, get_axes
 from workbench.display.result import Result, View, record
@@ -24,6 +25,7 @@ from workbench.selection.enumeration import (
     log_prior_by_size,
 )
 from workbench.selection.prediction import SubsetMixture, models_kept, predict_mixture
+from workbench_models.label_findings import alike_level_findings
 
 
 def subsets(
@@ -63,6 +65,7 @@ def subsets(
     check_choice("method", method, ("g-prior", "bic"))
     if g is not None and method == "bic":
         raise WorkbenchError("g is only for the g-prior. Leave it out with method='bic'.")
+    data = as_pandas(data)
     design = build_design(formula, data, exact_fit_allowed=method == "g-prior")
     g = check_positive("g", design.rows if g is None else g)
     scoring = SubsetScoring(design.rows, None if method == "bic" else g)
@@ -73,7 +76,10 @@ def subsets(
         inclusion=pd.Series(average.inclusion, terms, name="inclusion"),
         coefficients=_tabulate_coefficients(design, average),
         top=_tabulate_top_models(design, scoring, average),
-        findings=gather(_diagnose_average(design, scoring, average)),
+        findings=gather(
+            _diagnose_average(design, scoring, average),
+            alike_level_findings(design.predictors.factor_levels(), data),
+        ),
         _design=design,
         _scoring=scoring,
         _average=average,
@@ -123,7 +129,7 @@ class Subsets(Result):
             >>> wb.subsets("target ~ .", rows).predict(rows.head(2)).mean().round().tolist()
             [206.0, 72.0]
         """
-        return predict_mixture(self._design, self._mixture, new, self.findings)
+        return predict_mixture(self._design, self._mixture, as_pandas(new), self.findings)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each term's inclusion probability beside its prior one.

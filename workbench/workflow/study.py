@@ -14,12 +14,13 @@ from workbench.backends.candidate import (
     with_pandas_data,
 )
 from workbench.backends.generic import GenericJob, is_model
+from workbench.backends.pymc.fitted import CatalogueFit
 from workbench.backends.pymc.model import PyMCModel, SamplingJob
 from workbench.backends.pymc.sampling.nuts import SamplerSettings
 from workbench.backends.pymc.sampling.settings import check_memory, sampler_settings
 from workbench.core.arguments import check_choice
 from workbench.core.errors import WorkbenchError, listing, name_model, plural
-from workbench.core.findings import gather, serious_findings
+from workbench.core.findings import Findings, gather, serious_findings
 from workbench.core.model import Adapter, FitJob, HasDraws
 from workbench.core.seeds import derive_seed
 from workbench.display.result import Result, View, record
@@ -103,7 +104,7 @@ def fit(
     errors = {name: error for name, error in results.items() if isinstance(error, Exception)}
     failures = tuple(failure_finding(name, error) for name, error in errors.items())
     fitted = {
-        name: replace(model, findings=gather(model.findings, notes))
+        name: replace(model, findings=gather(model.findings, notes, _data_findings(model)))
         for name, model in results.items()
         if name not in errors
     }
@@ -132,6 +133,11 @@ def _start(
     prepared = model.prepare(data, seed)
     check_memory(prepared.sampling, prepared.density.dim)
     return SamplingJob(prepared)
+
+
+def _data_findings(model: Adapter) -> Findings:
+    """What a catalogue model noticed in its rows. They name no model, so each is reported once."""
+    return model.built.findings if isinstance(model, CatalogueFit) else ()
 
 
 class NoSuchFit(WorkbenchError, KeyError):
@@ -206,7 +212,7 @@ def _summary_row(model: Adapter) -> dict[str, Any]:
         return row
     draws, parameters = model.sample.theta.shape
     divergences = model.divergences
-    sampling = "in doubt" if serious_findings(model.findings) else "sound"
+    sampling = "in doubt" if any(f.model for f in serious_findings(model.findings)) else "sound"
     return row | {
         "parameters": parameters,
         "draws": draws,

@@ -8,12 +8,14 @@ from pandas.api.types import infer_dtype
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
+from workbench.core.labels import check_real
 from workbench_models.formulas.arithmetic import evaluate_expression
 from workbench_models.formulas.syntax import Node
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal")
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 _NUMBER_AS_TEXT = r"[-+−<>(]?\s*[$€£]?\s*[-+]?[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)]?"
+_DATE_OR_TIME = r"\d{1,4}[-/]\w{1,9}[-/]\d{1,4}|(?:\d+ days?,? )?\d{1,2}:\d\d"
 _MISSING_MARK = r"(?i)|n/?a|n\.a\.|#n/a|nan|null|none|missing|unknown|[-–—.?*]+"
 
 
@@ -21,7 +23,7 @@ def column_names(data: object) -> list[str]:
     """The names of a data frame's columns, as text. Anything but a data frame is refused."""
     if not isinstance(data, pd.DataFrame):
         raise WorkbenchError(
-            f"A formula reads its columns from a pandas DataFrame, not {type(data).__name__}."
+            f"A formula reads its columns from a DataFrame, not {type(data).__name__}."
         )
     return [str(name) for name in data.columns]
 
@@ -62,19 +64,20 @@ def describe_rows(rows: pd.Index) -> str:
     return f"{plural(len(rows), 'row')} ({listing(rows)})"
 
 
-def finite_numbers(column: pd.Series) -> Floats:
-    """A column as floats, refusing dates, text and anything that is not finite."""
-    if infer_dtype(column) in (*_TIMES, "complex"):
-        raise WorkbenchError(
-            f"Column {column.name!r} holds {infer_dtype(column)} values. Convert them to real "
-            "numbers (days since a start, say), or use C() to make them a factor."
-        )
+def finite_numbers(column: pd.Series, if_labels: str = "Convert them to numbers.") -> Floats:
+    """A column as floats, refusing dates, text and anything that is not finite.
+
+    ``if_labels`` is the advice for a column that holds nothing but words.
+    """
+    check_real(column, f"Column {column.name!r}")
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := ~np.isfinite(values)).any():
+        texts = column[bad].astype(str)
+        is_labels = np.isnan(values).all() and not texts.str.fullmatch(_NUMBER_AS_TEXT).any()
         raise WorkbenchError(
-            f"Column {column.name!r} must hold finite numbers, but has "
-            f"{listing(column[bad].astype(str).unique())} in {describe_rows(column.index[bad])}. "
-            "Correct them, with a point for decimals."
+            f"Column {column.name!r} must hold finite numbers, but has {listing(texts.unique())} "
+            f"in {describe_rows(texts.index)}. "
+            f"{if_labels if is_labels else 'Correct them, with a point for decimals.'}"
         )
     return np.asarray(values)
 
@@ -106,6 +109,11 @@ def is_factor(column: pd.Series) -> bool:
     if kind != "categorical":
         _refuse_numbers_as_text(column, counts, cure)
     if len(counts) == len(column) > 2 or len(counts) > max(20, len(column) / 2):
+        if counts.index.str.match(_DATE_OR_TIME).all():
+            raise WorkbenchError(
+                f"Column {column.name!r} holds dates or times, such as {counts.index[0]!r}. "
+                f"Convert them to numbers, such as days since a start. {cure}"
+            )
         raise WorkbenchError(
             f"Column {column.name!r} has {len(counts):,} different labels in {len(column):,} "
             f"rows, like an identifier. Leave it out, or let effects vary by it. {cure}"

@@ -5,13 +5,14 @@ A file may give back 308 as 308.0 or as "308". All three are one label.
 
 import datetime
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Ints
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.spelling import describe_alike, match_spellings
 from workbench_models.formulas.stored import Label
 
 
@@ -44,9 +45,19 @@ def observed_levels(column: pd.Series) -> list[Label]:
     return [*sorted(numbers), *sorted(texts)]
 
 
+def declared_levels(column: pd.Series) -> list[Label]:
+    """Every level of an ordered categorical, with rows or without. Any other column has none."""
+    if not (isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered):
+        return []
+    return list(dict.fromkeys(map(as_label, column.cat.categories.to_numpy())))
+
+
 def level_codes(levels: Sequence[Label], column: pd.Series) -> Ints:
     """Each row's position in ``levels``. Each distinct unseen label gets a code past the end."""
     rows, labels = _factorize(column)
+    if not isinstance(column.dtype, pd.CategoricalDtype):  # Its labels were declared.
+        respelt = respellings(levels, labels)
+        labels = [respelt.get(label, label) for label in labels]
     codes = {level: code for code, level in enumerate(levels)}
     spellings_by_value: dict[Label | None, list[Label]] = {}
     for level in levels:
@@ -71,6 +82,18 @@ def level_codes(levels: Sequence[Label], column: pd.Series) -> Ints:
     # Numbers go first, so that a new 999 and a new "999" are one label.
     found = {label: code(label) for label in sorted(labels, key=lambda x: isinstance(x, str))}
     return np.array([found[label] for label in labels], dtype=np.int64)[rows]
+
+
+def respellings(levels: Sequence[Label], labels: Iterable[Label]) -> dict[Label, Label]:
+    """The labels that differ from one of the levels only in case or spacing, with that level.
+
+    There are none if such differences tell the levels themselves apart.
+    """
+    known = {level for level in levels if isinstance(level, str)}
+    unseen = [label for label in labels if isinstance(label, str) and label not in known]
+    if not unseen or describe_alike(known):
+        return {}
+    return {text: level for text, level in match_spellings(unseen, known).items() if level in known}
 
 
 def known_level_codes(levels: Sequence[Label], column: pd.Series) -> Ints:

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.core.arrays import Bools, Floats
+from workbench.core.arrays import Floats
+from workbench.core.labels import as_pandas
+from workbench.predictive.extrapolation import TrainingRange
 from workbench_models.formulas.columns import (
     column_names,
     complete_columns,
@@ -14,12 +16,13 @@ from workbench_models.formulas.columns import (
 )
 from workbench_models.formulas.design import Design
 from workbench_models.formulas.expansion import Formula, read_formula
-from workbench_models.formulas.stored import StoredValue
+from workbench_models.formulas.stored import Label, StoredValue
 from workbench_models.formulas.variables import learn_variable, restore_variable
 
 
 def read_formula_and_rows(text: str, data: pd.DataFrame) -> tuple[Formula, pd.DataFrame]:
     """Parse a formula, and select the columns that it reads, complete and in the data's order."""
+    data = as_pandas(data)
     present = column_names(data)
     formula = read_formula(text, present)
     frame = complete_columns(data, [formula.outcome, *formula.inputs()])
@@ -35,10 +38,11 @@ def learn_predictors(formula: Formula, frame: pd.DataFrame) -> dict[str, Any]:
     """Each variable's levels, knots and scaling, and each numeric column's range, as JSON."""
     learnt = {node: learn_variable(node, frame) for node in formula.variables()}
     numeric = [name for node in learnt if "levels" not in learnt[node] for name in node.names()]
-    columns = ((name, finite_numbers(frame[name])) for name in dict.fromkeys(numeric))
+    ranges = {name: TrainingRange.of(finite_numbers(frame[name])) for name in numeric}
     return {
         "variables": {str(node): state for node, state in learnt.items()},
-        "ranges": {name: [x.min().item(), x.max().item()] for name, x in columns},
+        "ranges": {name: [x.low, x.high] for name, x in ranges.items()},
+        "means_and_counts": {name: [x.mean, x.rows] for name, x in ranges.items()},
     }
 
 
@@ -56,19 +60,30 @@ class Predictors:
             node: restore_variable(node, learnt["variables"][str(node)])
             for node in formula.variables()
         }
+        numeric = [x for x in self.variables.values() if x.levels is None]
+        curved = {name for x in numeric if len(x.centre) > 1 for name in x.source.names()}
         self._ranges = {
-            name: learnt["ranges"][name].as_array(2)
-            for variable in self.variables.values()
-            if variable.levels is None
+            name: _restore_range(name, learnt, name in curved)
+            for variable in numeric
             for name in variable.source.names()
         }
         self.design = Design(formula.terms, self.variables, centre)
 
+    def factor_levels(self) -> dict[str, tuple[Label, ...]]:
+        """The known labels of each column that is a factor."""
+        variables = self.variables.values()
+        return {v.source.value: v.levels for v in variables if v.levels and v.source.kind == "name"}
+
     def select_inputs(self, new: pd.DataFrame) -> pd.DataFrame:
         """The columns of ``new`` that a prediction needs, which must be complete."""
-        return complete_columns(new, self.formula.inputs())
+        return complete_columns(as_pandas(new), self.formula.inputs())
 
-    def outside_training_range(self, frame: pd.DataFrame) -> dict[str, Bools]:
-        """For each numeric column, which rows lie beyond its training range."""
-        columns = ((name, finite_numbers(frame[name]), ends) for name, ends in self._ranges.items())
-        return {name: (x < low) | (x > high) for name, x, (low, high) in columns}
+    def with_ranges(self, frame: pd.DataFrame) -> dict[str, tuple[Floats, TrainingRange]]:
+        """Each numeric column's values, and its training range."""
+        return {name: (finite_numbers(frame[name]), known) for name, known in self._ranges.items()}
+
+
+def _restore_range(name: str, learnt: StoredValue, curved: bool) -> TrainingRange:
+    (low, high), more = learnt["ranges"][name].as_array(2), learnt["means_and_counts"]
+    mean, rows = (0, 0) if more.value is None else more[name].as_array(2)  # A file may lack them.
+    return TrainingRange(low, high, mean, rows, curved)
