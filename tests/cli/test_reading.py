@@ -2,6 +2,7 @@
 
 import csv
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -30,6 +31,11 @@ HARMLESS = {
     "Windows lines": lambda text: text.replace("\n", "\r\n"),
     "blank rows": lambda text: text.replace("\n", "\n\n,,\n  \n"),
     "a spreadsheet's title": lambda text: "Export of 3 May,,,\n,,,\n" + text,
+    "a bare title": lambda text: "My export\n" + text,
+    "a blank first line": lambda text: "\n" + text.replace(",", ";"),
+    "pipes": lambda text: text.replace(",", "|").replace("id|", "clinic_visit_id|"),
+    "a comma in a header": lambda text: text.replace(",", ";").replace("id;", "id, old;"),
+    "a semicolon in a header": lambda text: text.replace("id,", "id; old,"),
     "spaces": lambda text: text.replace(",", " , "),
     "a header in capitals": lambda text: text.split("\n")[0].upper() + text[text.index("\n") :],
     "an empty last column": lambda text: text.replace("\n", ",\n"),
@@ -64,18 +70,17 @@ def test_harmless_changes_give_the_clean_result(file, change):
 @pytest.mark.parametrize(
     ("text", "cause", "cure"),
     [
-        ("My export\n" + CLEAN, "title.*--skip-rows", {"skip_rows": 1}),
-        ("\n\n" + CLEAN, "blank line.*--skip-rows", {"skip_rows": 2}),
+        ("My export\n" + CLEAN.replace(",", ";"), "title.*--skip-rows", {"skip_rows": 1}),
         (
             CLEAN.replace(",", ";").replace("1.5", "1,5"),
             r"'1,5'.*\(2\).*--decimal",
             {"decimal": ","},
         ),
-        (CLEAN.replace("1200", '"1,200"'), "'1,200'.*thousands", None),
+        (CLEAN.replace("1200", '"1,200"'), "'1,200'.*--thousands ,", {"thousands": ","}),
         (CLEAN.replace("1200", "about 1200"), r"'x'.*'about 1200'.*\(4\).*C\(x\)", None),
         (CLEAN.replace("bar", "CAFÉ"), "'café', and in row 3 also 'CAFÉ'", None),
         (CLEAN.replace("NA,", ""), "Row 3 has fewer values", None),
-        (CLEAN.replace("1.5", "1,5"), "Expected 4 fields in line 2", None),
+        (CLEAN.replace("1.5", "1,5"), "Row 2 has more values", None),
         (CLEAN.replace("bar", '"bar'), "unclosed quote", None),
         (CLEAN + "Total,1199.5,,\n", "Row 5.*totals", None),
         (CLEAN.replace("id", "X ").replace(",x,", ",X,"), "several columns named 'x'", None),
@@ -98,11 +103,47 @@ def test_another_encoding_is_named_and_never_guessed(file, encoding):
     assert read_training(path, encoding=encoding).to_dict("list") == EXPECTED
 
 
-def test_a_single_column_needs_its_separator(file):
-    path = file("glu\n1\n2\n")
-    with pytest.raises(wb.WorkbenchError, match=r"single column.*--separator"):
-        read_new_rows(path, Dialect(), {"glu": None})
-    assert list(read_new_rows(path, Dialect(separator=","), {"glu": None})[1].glu) == [1, 2]
+def test_a_single_column_needs_no_separator(file):
+    assert list(read_new_rows(file("glu\n1\n2\n"), Dialect(), {"glu": None})[1].glu) == [1, 2]
+
+
+def test_a_point_that_may_mark_thousands_is_never_read_in_silence(file, capsys):
+    def pay(other, separator=";", **options):
+        path = file(f"pay;other\n10.100;{other}\n950;1\n".replace(";", separator))
+        return list(read_new_rows(path, Dialect(**options), {"pay": None})[1].pay)
+
+    with pytest.raises(wb.WorkbenchError, match=r"'10.100' in row 2.*marks thousands"):
+        pay("0,5")
+    assert pay("0,5", decimal=",", thousands=".") == [10100, 950]
+    assert pay("0.5") == pay("2", ",") == pay("0,5", thousands=",") == [10.1, 950]
+    assert not capsys.readouterr().err
+    assert pay("2") == [10.1, 950] and "marks thousands" in capsys.readouterr().err
+
+
+def test_the_first_visible_sheet_is_read_and_named(tmp_path, capsys):
+    with pd.ExcelWriter(tmp_path / "a.xlsx", engine="openpyxl") as book:
+        pd.DataFrame(EXPECTED).head(2).to_excel(book, sheet_name="old")
+        pd.DataFrame(EXPECTED).to_excel(book, sheet_name="current")
+        book.sheets["old"].sheet_state, book.book.active = "hidden", 1
+    assert read_training(tmp_path / "a.xlsx").to_dict("list") == EXPECTED
+    assert "sheet 'current'" in capsys.readouterr().err
+    assert len(read_training(tmp_path / "a.xlsx", sheet="Old")) == 2
+    with pytest.raises(wb.WorkbenchError, match="'old', 'current'"):
+        read_training(tmp_path / "a.xlsx", sheet="new")
+
+
+def test_parquet_decimals_are_numbers(tmp_path):
+    frame = pd.DataFrame(EXPECTED).assign(x=[Decimal(str(x)) for x in EXPECTED["x"]])
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    for read in (read_training(path), read_new_rows(path, Dialect(), LEVELS)[1]):
+        assert read.x.dtype == float and list(read.x) == EXPECTED["x"]
+
+
+def test_times_are_kept_for_forecasts(file):
+    path, formulas = file("Month,day,x,y\n10,2024-03-01,1,2\n9,2024-02-01,2,3\n"), ["y ~ x"]
+    named = read_training_rows(path, Dialect(), formulas, False, times=["month"])
+    assert list(named["month"]) == [10, 9]
+    assert list(read_training_rows(path, Dialect(), formulas, False, times=None)) == ["day", *"xy"]
 
 
 def test_workbooks_and_parquet_give_the_same_table(tmp_path):

@@ -1,16 +1,19 @@
 """Convert cells of text to the numbers and labels that a model reads, refusing the ambiguous."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable
 
 import pandas as pd
 
-from workbench.cli.table_files import Dialect, spelling_key, tidy_text
+from workbench.cli.table_files import Dialect
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.spelling import match_spellings, spelling_key, tidy_text
 from workbench_models.formulas.columns import describe_rows
 
 # Among numbers these can only mean "missing". Among labels, NA may be Namibia.
 MISSING_MARKS = ("na", "n/a", "#n/a", "nan", "null")
 _NUMBER = r"[-+]?(?:[0-9]+{0}?[0-9]*|{0}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_GROUPED = r"[-+]?[1-9][0-9]{{0,2}}(?:{0}[0-9]{{3}})+"
 _LIKE_A_NUMBER = r"[^\pL\pN]*\pN[\pN.,'’\pZ]*(?:[eE][-+]?\pN+)?[^\pL\pN]*"
 
 
@@ -39,9 +42,9 @@ class TextColumn:
         values, mark = self._numeric_text(), self.dialect.decimal
         if len(bad := values[~self._is_number(values, mark)]):
             other = "," if mark == "." else "."
-            if self._is_number(bad, other).any():
+            if bad.str.fullmatch(r"[-+]?[0-9.,]*[0-9]").any() and not self.dialect.thousands:
                 cure = f"If {other!r} marks decimals, give --decimal {other} and if it marks "
-                cure += "thousands, save the numbers without it."
+                cure += f"thousands, give --thousands {other}"
             else:
                 cure = f"Write plain numbers, or name marks of missing with --na-values. {cure}"
             raise WorkbenchError(
@@ -58,7 +61,7 @@ class TextColumn:
         With none known, two spellings of one label are refused.
         """
         if self.dialect.exact_labels:
-            return self.text
+            return self.text.astype("category")  # The library takes its labels as they are.
         if known is not None:
             return self.text.map(match_spellings(self.text.unique(), known)).astype(str)
         first: dict[str, str] = {}
@@ -72,24 +75,39 @@ class TextColumn:
         return self.text
 
     def _numeric_text(self) -> pd.Series:
-        return self.text[~self.text.str.lower().isin(MISSING_MARKS)].str.replace("−", "-")
+        text = self.text[~self.text.str.lower().isin(MISSING_MARKS)].str.replace("−", "-")
+        if mark := self.dialect.thousands:
+            grouped = _GROUPED.format(re.escape(mark)) + f"(?:[{self.dialect.decimal}][0-9]*)?"
+            text = text.mask(text.str.fullmatch(grouped), text.str.replace(mark, ""))
+        return text
 
     @staticmethod
     def _is_number(values: pd.Series, mark: str) -> pd.Series:
         return values.str.fullmatch(_NUMBER.format(f"[{mark}]"))
 
 
-def match_spellings[T: Hashable](texts: Iterable[str], known: Iterable[T]) -> dict[str, T | str]:
-    """For each text, the known name that it spells, or itself if there is not exactly one."""
-    exact, alike = {tidy_text(name): name for name in known}, dict[str, list[T]]()
-    for name in exact.values():
-        alike.setdefault(spelling_key(name), []).append(name)
+def check_thousands_points(table: pd.DataFrame, names: Iterable[str], dialect: Dialect) -> str:
+    """Refuse, or give a remark on, columns of numbers in which a point may mark thousands.
 
-    def match(text: str) -> T | str:
-        near = alike.get(spelling_key(text), [])
-        return exact.get(tidy_text(text), near[0] if len(near) == 1 else text)
-
-    return {text: match(text) for text in texts}
+    Files are not separated by commas where the comma marks decimals, and there 10.100 is 10100.
+    """
+    if table.attrs.get("separator", ",") == "," or dialect.thousands or dialect.decimal == ",":
+        return ""
+    for name in names:
+        pointed = table[name][table[name].str.contains(".", regex=False)].str.strip()
+        if pointed.empty or not (pointed.str.fullmatch(_GROUPED.format(r"\."))).all():
+            continue
+        doubt = (
+            f"Column {name!r} has {pointed.iloc[0]!r} in row {pointed.index[0]}. If the point "
+            "marks thousands, give --decimal , --thousands . and if decimals, --thousands ,"
+        )
+        cells = pd.concat(column for _, column in table.items()).str.strip()
+        cells = cells[~cells.str.fullmatch(_GROUPED.format("[.,]"))]
+        if not cells.str.fullmatch(r"[-+]?[0-9]+\.[0-9]+").any():
+            if cells.str.fullmatch(r"[-+]?[0-9]+,[0-9]+").any():
+                raise WorkbenchError(f"It has decimal commas. {doubt}")
+            return f"Points were read as decimal marks. {doubt}"
+    return ""
 
 
 def match_header(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
@@ -108,6 +126,11 @@ def mask_na_values(column: pd.Series, dialect: Dialect) -> pd.Series:
     if pd.api.types.is_numeric_dtype(column):
         marks = list(pd.to_numeric(pd.Series(marks), errors="coerce").dropna())
     return column.mask(column.isin(marks))
+
+
+def decimals_as_floats(column: pd.Series) -> pd.Series:
+    """Convert Parquet's fixed-point numbers, which pandas holds as Python objects."""
+    return column.astype(float) if pd.api.types.infer_dtype(column) == "decimal" else column
 
 
 def is_text(column: pd.Series) -> bool:

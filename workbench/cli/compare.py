@@ -37,7 +37,10 @@ def run(options: Namespace) -> int:
     formulas = [model.formula for model in models.values()]
     has_classes = any(isinstance(model.outcome_type, ClassOutcome) for model in models.values())
     dialect, groups = Dialect.from_options(options), [labels] if isinstance(labels, str) else []
-    data = read_training_rows(options.data, dialect, formulas, has_classes, groups)
+    # Without time=, future() takes the rows' order, and checks it against any dates.
+    time = getattr(validation, "time", ())
+    times = [time] if isinstance(time, str) else None if time is None else ()
+    data = read_training_rows(options.data, dialect, formulas, has_classes, groups, times)
     for line in (f"Read {plural(len(data), 'row')} of {options.data}.", *describe_columns(data)):
         print_remark(line)
     _check_rows(data, models.values(), options.missing)

@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 import workbench as wb
-from workbench.cli.cells import match_spellings
 from workbench.cli.loss_files import read_costs
 from workbench.cli.option_values import call_by_name, callable_names, parse_named_numbers
 from workbench.cli.outputs import check_outputs, exit_code, print_remark, write_decisions
@@ -17,6 +16,7 @@ from workbench.cli.rows import input_levels, name_file, read_new_rows
 from workbench.cli.table_files import Dialect
 from workbench.comparison.weights.methods import METHODS, PREDICTIVE_METHODS
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.spelling import match_spellings
 from workbench.decision.losses.base import Loss
 from workbench.decision.losses.costs import Column
 from workbench.workflow.comparison import Comparison

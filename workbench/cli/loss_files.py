@@ -6,10 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.cli.cells import TextColumn, match_header, match_spellings
-from workbench.cli.rows import name_file
-from workbench.cli.table_files import Dialect, TableLayoutError, read_table, spelling_key
+from workbench.cli.cells import TextColumn, decimals_as_floats, match_header
+from workbench.cli.rows import name_file, remark_on_reading
+from workbench.cli.table_files import Dialect, TableLayoutError, read_table
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.spelling import match_spellings, spelling_key
 from workbench_models.formulas.columns import require_columns
 from workbench_models.formulas.levels import level_codes
 
@@ -17,8 +18,10 @@ from workbench_models.formulas.levels import level_codes
 def read_costs(
     path: Path, dialect: Dialect, classes: Sequence[Hashable] | None
 ) -> dict[str, dict[Hashable, float]]:
-    """The costs by action and class. Of the dialect, only the encoding and decimal mark apply."""
-    dialect = Dialect(decimal=dialect.decimal, encoding=dialect.encoding)
+    """The costs by action and class. Of the dialect, only the encoding and the marks apply."""
+    dialect = Dialect(
+        decimal=dialect.decimal, thousands=dialect.thousands, encoding=dialect.encoding
+    )
     with name_file(path):
         if classes is None:
             raise WorkbenchError(
@@ -37,6 +40,7 @@ def read_costs(
         actions = _read_actions(table["action"], dialect)
         columns = _class_columns(table.drop(columns="action"), classes, dialect)
         costs = {label: _read_cost_column(column, dialect) for label, column in columns.items()}
+        remark_on_reading(path, table, [column.name for column in columns.values()], dialect)
     return {
         action: {label: float(column[row]) for label, column in costs.items()}
         for row, action in actions.items()
@@ -81,6 +85,7 @@ def _class_columns(
 
 
 def _read_cost_column(column: pd.Series, dialect: Dialect) -> pd.Series:
+    column = decimals_as_floats(column)
     is_numeric = pd.api.types.is_numeric_dtype(column)
     costs = column.dropna() if is_numeric else TextColumn(column, dialect).to_numbers()
     if len(blank := column.index.difference(costs.index)):

@@ -128,18 +128,29 @@ def _add_validation_option(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--validation",
         metavar="SCHEME",
-        help='loo (default), "kfold(10)", "groups(COLUMN)" or "future(after=100)"',
+        help='loo (default), "kfold(10)", "groups(COLUMN)" or "future(after=100, time=COLUMN)"',
     )
 
 
 def _add_reading_options(command: argparse.ArgumentParser, table: str) -> None:
     """Add the options that become a ``Dialect``. ``table`` names the file in the help."""
     add = command.add_argument_group(f"reading {table}").add_argument
-    add("--separator", type=_separator, metavar="CHAR", help="default: found from the first line")
+    add(
+        "--separator",
+        type=_separator,
+        metavar="CHAR",
+        help="default: a comma, semicolon, tab or |, as found",
+    )
     add("--decimal", choices=(".", ","), default=".", metavar="MARK", help=". (default) or ,")
+    add(
+        "--thousands",
+        choices=(".", ",", "'", " "),
+        metavar="MARK",
+        help="as in 1,200 (default: none)",
+    )
     add("--encoding", type=_encoding, metavar="NAME", help="default: UTF-8")
     add("--skip-rows", type=_row_count, default=0, metavar="N", help="lines above the header")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the first)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the first visible one)")
     add(
         "--na-values",
         action="append",

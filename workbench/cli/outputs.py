@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from workbench.cli.table_files import Dialect, spelling_key
+from workbench.cli.table_files import Dialect
 from workbench.core.errors import WorkbenchError, listing, strip_controls
 from workbench.core.findings import Finding
+from workbench.core.spelling import spelling_key
 from workbench.io.atomic import require_writable, write_atomically
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")

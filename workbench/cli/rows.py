@@ -7,7 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.cli.cells import MISSING_MARKS, TextColumn, is_text, mask_na_values, match_header
+from workbench.cli.cells import (
+    MISSING_MARKS,
+    TextColumn,
+    check_thousands_points,
+    decimals_as_floats,
+    is_text,
+    mask_na_values,
+    match_header,
+)
+from workbench.cli.outputs import print_remark
 from workbench.cli.table_files import Dialect, read_table
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench_models.formulas.columns import require_columns
@@ -32,22 +41,30 @@ def read_training_rows(
     formulas: Sequence[str],
     outcome_is_label: bool,
     groups: Collection[str] = (),
+    times: Collection[str] | None = (),
 ) -> pd.DataFrame:
     """The columns that the formulas read, each as numbers or as labels.
 
     Args:
         outcome_is_label: Whether a family takes classes, so that the outcome may be text.
         groups: Further columns of labels, for cross-validation.
+        times: Further columns of numbers or dates. None means every column of dates.
     """
-    names = [*dict.fromkeys([*(n for text in formulas for n in parse(text).names()), *groups])]
+    read = (name for text in formulas for name in parse(text).names())
+    names = [*dict.fromkeys([*read, *groups, *(times or ())])]
     with name_file(path):
         table = match_header(read_table(path, dialect, names), names)
         parsed = [read_formula(text, list(dict.fromkeys(table.columns))) for text in formulas]
         outcomes = {formula.outcome for formula in parsed}
         used = outcomes.union(groups, *(formula.inputs() for formula in parsed))
         labels = used - outcomes - _possibly_numeric_inputs(parsed)
+        times = _date_columns(table) if times is None else times
+        used = used.union(times)
         require_columns(table, sorted(used))
         columns = {name: column for name, column in table.items() if name in used}
+        columns |= {
+            name: decimals_as_floats(x) for name, x in columns.items() if name not in labels
+        }
         for name in [name for name in columns if is_text(columns[name])]:
             cells = TextColumn(columns[name], dialect)
             if name in outcomes:
@@ -56,6 +73,9 @@ def read_training_rows(
                 as_labels = name in labels or not cells.looks_numeric()
                 cure = f"If it is a factor, write C({Node('name', name)})."
             columns[name] = cells.to_labels() if as_labels else cells.to_numbers(cure)
+        remark_on_reading(
+            path, table, [n for n, x in columns.items() if x.dtype.kind == "f"], dialect
+        )
     return pd.DataFrame({n: mask_na_values(x, dialect) for n, x in columns.items()}, table.index)
 
 
@@ -68,12 +88,23 @@ def read_new_rows(
         table, columns = match_header(typed, levels), {}
         require_columns(table, list(levels))
         for name, known in levels.items():
-            column = table[name]
+            column = decimals_as_floats(table[name]) if known is None else table[name]
             if is_text(column):
                 cells = TextColumn(column, dialect)
                 column = cells.to_numbers() if known is None else cells.to_labels(known)
             columns[name] = mask_na_values(column, dialect)
+        remark_on_reading(path, table, [n for n, known in levels.items() if known is None], dialect)
     return typed, pd.DataFrame(columns, typed.index)
+
+
+def remark_on_reading(
+    path: Path, table: pd.DataFrame, numbers: Iterable[str], dialect: Dialect
+) -> None:
+    """Say what was assumed: which sheet, and what a point means in the columns of ``numbers``."""
+    if sheet := table.attrs.get("sheet"):
+        print_remark(f"Read the sheet {sheet!r} of {path}. For another, give --sheet.")
+    if remark := check_thousands_points(table, numbers, dialect):
+        print_remark(f"{str(path)!r}: {remark}")
 
 
 def input_levels(states: Iterable[Mapping[str, Any]]) -> InputLevels:
@@ -107,6 +138,15 @@ def describe_columns(frame: pd.DataFrame) -> list[str]:
             rows = plural(int((frame[name] == label).sum()), "row")
             lines[-1] += f" {label!r} ({rows}) is a label; for missing, give --na-values {label}"
     return lines
+
+
+def _date_columns(table: pd.DataFrame) -> list[str]:
+    """The columns in which every cell is a date, as Parquet's type or as ISO text."""
+    return [
+        name
+        for name, column in table.loc[:, ~table.columns.duplicated(keep=False)].items()
+        if column.astype(str).str.match(r"\s*[0-9]{4}-[0-9]{2}", na=False).all()
+    ]
 
 
 def _possibly_numeric_inputs(formulas: Iterable[Formula]) -> set[str]:

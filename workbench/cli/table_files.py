@@ -2,25 +2,29 @@
 
 import csv
 import re
-import unicodedata
 import zipfile
 from argparse import Namespace
 from collections.abc import Collection
 from dataclasses import dataclass, fields
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from pyarrow import ArrowException, parquet
-from python_calamine import CalamineError
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.spelling import match_spellings, spelling_key
 
 # Budgets of memory. As strings, text takes several times its size, and the cells 2 GB as floats.
 MOST_TEXT_BYTES = 500_000_000
 MOST_CELLS = 250_000_000
 MOST_COLUMNS = 20_000  # A little past the 16,384 that a spreadsheet can hold.
 _HEADER_WITHIN = 50  # A judgement: no title is longer than this many rows.
+_SNIFFED_CHARACTERS = 10_000  # A budget of time, which the sniffer takes by the square.
+# Where two fit, the earlier wins: a comma is the likelier to be part of a name or a number.
+_SEPARATORS = {".csv": "\t;|,", ".tsv": "\t", ".txt": "\t;|, "}
 _TOTALS = ("total", "totals", "grand total", "sum")
 _READ_ERRORS = (ValueError, csv.Error, zipfile.BadZipFile, ArrowException, CalamineError)
 
@@ -43,11 +47,19 @@ class Dialect:
 
     separator: str | None = None
     decimal: str = "."
+    thousands: str | None = None
     encoding: str | None = None
     skip_rows: int = 0
     sheet: str | None = None
     na_values: Collection[str] = ()
     exact_labels: bool = False
+
+    def __post_init__(self) -> None:
+        if self.thousands == self.decimal:
+            raise WorkbenchError(
+                f"{self.decimal!r} can't mark both thousands and decimals. Give the other mark as "
+                "--decimal."
+            )
 
     @classmethod
     def from_options(cls, options: Namespace) -> "Dialect":
@@ -55,42 +67,29 @@ class Dialect:
         return cls(**{field.name: getattr(options, field.name) for field in fields(cls)})
 
 
-def tidy_text(text: object) -> str:
-    """The text without invisible differences: outer spaces, and how an accent is stored."""
-    return unicodedata.normalize("NFC", str(text)).strip()
-
-
-def spelling_key(text: object) -> str:
-    """A key that is equal for spellings that differ only in case, spacing or a final dot."""
-    return " ".join(unicodedata.normalize("NFKC", str(text)).casefold().split()).rstrip(".")
-
-
 def read_table(path: Path, dialect: Dialect, wanted: Collection[str]) -> pd.DataFrame:
     """The rows under the header that has the ``wanted`` names, labelled by their row in the file.
 
-    Cells are text, but for those of a Parquet file, which keep their types.
+    Cells are text, but for those of a Parquet file, which keep their types. The table's ``attrs``
+    give a text file's ``separator``, and the ``sheet`` that was chosen from several.
     """
     cells = _read_grid(path, dialect)
-    if cells.shape[1] > MOST_COLUMNS:
-        raise _size_error(f"{cells.shape[1]:,} columns", f"{MOST_COLUMNS:,}")
+    _check_grid_size(*cells.shape)
     table = cells if path.suffix.lower() == ".parquet" else _rows_under_header(cells, wanted)
     present = set(map(spelling_key, table.columns))
     if absent := [name for name in wanted if spelling_key(name) not in present]:
         raise _absent_column_error(path, absent, list(table.columns))
     if table.empty:
         raise WorkbenchError("It has a header, but no rows.")
-    if table is not cells and (short := table.isna().any(axis=1)).any():
-        raise WorkbenchError(
-            f"Row {listing(table.index[short])} has fewer values than the header, so they may lie "
-            "in the wrong columns. Add the separators, or delete the row if it is a remark."
-        )
+    if table is not cells:
+        _refuse_ragged_rows(table, cells)
     _refuse_totals(table)
     return table
 
 
 def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
     """All of a file's cells, with any failure to read it turned into a message with a cure."""
-    readers = dict.fromkeys((".csv", ".tsv", ".txt"), _read_text)
+    readers = dict.fromkeys(_SEPARATORS, _read_text)
     readers |= {".parquet": _read_parquet, ".xlsx": _read_workbook}
     try:
         size = path.stat().st_size
@@ -108,8 +107,7 @@ def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
         raise WorkbenchError(f"It can't be read: {error.strerror or error}.") from None
     except _READ_ERRORS as error:
         cure = (
-            "Look for an unclosed quote, or a separator inside a value. If a title or a blank line "
-            "lies above the header, give --skip-rows; for a single column, give --separator ,"
+            "Look for an unclosed quote, or give --separator."
             if readers[path.suffix.lower()] is _read_text
             else f"Is it a whole {path.suffix} file, with no password?"
         )
@@ -118,19 +116,27 @@ def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
 
 def _read_text(path: Path, dialect: Dialect) -> pd.DataFrame:
     _check_text_size(path.stat().st_size)
-    grid = pd.read_csv(
-        path,
-        sep=dialect.separator or ("\t" if path.suffix.lower() == ".tsv" else None),
-        engine="python",
-        encoding="utf-8-sig" if dialect.encoding in (None, "utf-8") else dialect.encoding,
-        header=None,
-        skiprows=dialect.skip_rows,
-        dtype=str,
-        keep_default_na=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    return grid.set_axis(grid.index + 1 + dialect.skip_rows)
+    encoding = "utf-8-sig" if dialect.encoding in (None, "utf-8") else dialect.encoding
+    with path.open(encoding=encoding, newline="") as file:
+        lines = list(islice(file, dialect.skip_rows, None))
+    separator = dialect.separator or _sniff_separator(lines, _SEPARATORS[path.suffix.lower()])
+    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    _check_grid_size(len(rows), max(map(len, rows), default=0))
+    grid = pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
+    grid.index += 1 + dialect.skip_rows
+    grid.attrs["separator"] = separator
+    return grid
+
+
+def _sniff_separator(lines: list[str], candidates: str) -> str:
+    """The candidate that splits the first lines evenly. If none does, the last."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(candidates)
+    sample = [line.strip("\r\n") for line in lines[:_HEADER_WITHIN] if re.search(r"\w", line)]
+    try:
+        return sniffer.sniff("\n".join(sample)[:_SNIFFED_CHARACTERS], candidates).delimiter
+    except csv.Error:
+        return candidates[-1]
 
 
 def _read_workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -139,9 +145,16 @@ def _read_workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
         for name in packed.namelist():
             with packed.open(name) as member:
                 _check_sheet_size(member.read(4096))
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    names = [sheet.name for sheet in sheets]
+    chosen = dialect.sheet or next(iter(visible), "")
+    if (chosen := match_spellings([chosen], names)[chosen]) not in names:
+        raise WorkbenchError(f"Give --sheet, with one of its sheets: {listing(names, 20)}.")
     grid = pd.read_excel(
         path,
-        sheet_name=dialect.sheet or 0,
+        sheet_name=chosen,
         engine="calamine",
         header=None,
         dtype=object,
@@ -153,17 +166,25 @@ def _read_workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
             return "" if pd.isna(cell) else str(cell).replace(".", dialect.decimal)
         return cell if isinstance(cell, str) else str(cell).removesuffix(" 00:00:00")
 
-    return grid.map(text).astype(str).set_axis(grid.index + 1).iloc[dialect.skip_rows :]
+    grid = grid.map(text).astype(str).set_axis(grid.index + 1).iloc[dialect.skip_rows :]
+    grid.attrs["sheet"] = chosen if names[1:] and not dialect.sheet else None
+    return grid
 
 
 def _read_parquet(path: Path, dialect: Dialect) -> pd.DataFrame:
     metadata = parquet.read_metadata(path)
-    if (cells := metadata.num_rows * metadata.num_columns) > MOST_CELLS:
-        raise _size_error(f"{cells:,} cells", f"{MOST_CELLS:,}")
+    _check_grid_size(metadata.num_rows, metadata.num_columns)
     table = pd.read_parquet(path, dtype_backend="numpy_nullable")
     if any(table.index.names):
         table = table.reset_index(allow_duplicates=True)
     return table.set_axis(range(1, len(table) + 1)).set_axis(list(map(str, table)), axis=1)
+
+
+def _check_grid_size(rows: int, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise _size_error(f"{columns:,} columns", f"{MOST_COLUMNS:,}")
+    if rows * columns > MOST_CELLS:
+        raise _size_error(f"{rows * columns:,} cells", f"{MOST_CELLS:,}")
 
 
 def _check_text_size(size: int) -> None:
@@ -199,17 +220,33 @@ def _rows_under_header(grid: pd.DataFrame, wanted: Collection[str]) -> pd.DataFr
     keys, top = set(map(spelling_key, wanted)), grid.head(_HEADER_WITHIN).fillna("").to_numpy()
     matches = [len(keys.intersection(map(spelling_key, row))) for row in top]
     place = matches.index(max(matches))
-    return grid.iloc[place + 1 :].set_axis(list(top[place]), axis=1)
+    table = grid.iloc[place + 1 :].set_axis(list(top[place]), axis=1)
+    table.attrs["header_row"] = int(grid.index[place])
+    return table
+
+
+def _refuse_ragged_rows(table: pd.DataFrame, cells: pd.DataFrame) -> None:
+    """A row that is longer or shorter than the header may have its values in the wrong columns."""
+    lengths = cells.notna().sum(axis=1)
+    width = lengths[table.attrs["header_row"]]
+    if (long := lengths[table.index] > width).any():
+        raise WorkbenchError(
+            f"Row {listing(table.index[long])} has more values than the header. Put quotes around "
+            "a value that holds the separator, or give --separator."
+        )
+    if (short := table.isna().any(axis=1)).any():
+        raise WorkbenchError(
+            f"Row {listing(table.index[short])} has fewer values than the header, so they may lie "
+            "in the wrong columns. Add the separators, or delete the row if it is a remark."
+        )
 
 
 def _absent_column_error(path: Path, absent: list[str], header: list[str]) -> TableLayoutError:
     cause = f"It has no column {listing(absent)}. Its header reads {listing(header, 12)}."
     if path.suffix.lower() == ".xlsx":
-        cure = "For another sheet than the first, give --sheet."
+        cure = "For another sheet than the first visible one, give --sheet."
     elif path.suffix.lower() == ".parquet":
         cure = ""
-    elif len(absent) == 1 and all(spelling_key(part) in spelling_key(absent[0]) for part in header):
-        cause, cure = "It has a single column, so no separator was found.", "Give --separator ,"
     else:
         cure = (
             "If that is a title, give --skip-rows with the number of lines above the header; if it "
