@@ -95,7 +95,7 @@ class GenericFit(Adapter):
     def predict(self, new: NewData) -> Predictive:
         frame = as_frame(new)
         predictive = _predict(self.fitted, frame, self.outcome.name)
-        prevalence = predictive.prevalence
+        prevalence, shares = predictive.prevalence, self.outcome.class_shares()
         if prevalence is not None:  # The model moved its predictions to these shares.
             prevalence = (
                 pd.Series(prevalence, predictive.classes)
@@ -110,7 +110,8 @@ class GenericFit(Adapter):
             origin="training" if self._are_training_rows(frame) else "new",
             inputs=frame,
             model_weights=predictive.model_weights,
-            prevalence=self.outcome.class_shares() if prevalence is None else prevalence,
+            prevalence=shares if prevalence is None else prevalence,
+            trained_prevalence=None if predictive.trained_prevalence is None else shares,
         )
 
     def _are_training_rows(self, frame: pd.DataFrame) -> bool:
