@@ -20,7 +20,8 @@ from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.dims_models import to_plain_tensors
 from workbench.backends.pymc.graph.elementwise import to_double
 from workbench.backends.pymc.graph.missing_values import find_missing_values
-from workbench.backends.pymc.graph.numpy_program import evaluate
+from workbench.backends.pymc.graph.numpy_program import NumpyProgram, evaluate
+from workbench.backends.pymc.graph.pytensor_steps import defer_to_pytensor, defers_to_pytensor
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
 from workbench.parallel.graph_lock import GRAPH_LOCK
@@ -75,6 +76,7 @@ class ModelGraph:
         latent_names: The inverse of ``constrained``.
         transforms: Each latent's transform to the unconstrained scale, or None.
         distributions: Each variable's distribution, given the values of its parents.
+        defers_to_pytensor: Whether PyTensor's own code runs the graphs, in place of NumPy's.
     """
 
     def __init__(self, model: Any) -> None:
@@ -88,6 +90,9 @@ class ModelGraph:
             self.values = [model.rvs_to_values[rv] for rv in self.latents.values()]
             self.transforms = {n: model.rvs_to_transforms[rv] for n, rv in self.latents.items()}
             self.observed = {rv.name: rv.type(name=rv.name) for rv in model.observed_RVs}
+            self.defers_to_pytensor = defers_to_pytensor(self.values)
+            if self.defers_to_pytensor:
+                defer_to_pytensor(self.observed.values())
             placeholders = {model[name]: y for name, y in self.observed.items()}
             self._to_values = model.rvs_to_values | placeholders
             self.terms = self.log_density_terms()
@@ -146,9 +151,11 @@ class ModelGraph:
         return list(self.model.coords.get(dims[1]) or ()) if len(dims) == 2 else []
 
     def at(self, point: Floats, *variables: Any) -> list[Any]:
-        """The values of some graphs at one point."""
-        pieces = (piece[0] for piece in self.split(point[None]))
-        return evaluate(variables, self.data_values | dict(zip(self.values, pieces, strict=True)))
+        """The values of some graphs at one point. An invalid parameter gives NaN, not an error."""
+        with GRAPH_LOCK:
+            program = NumpyProgram([*self.values, *self.data_values], variables, len(self.values))
+        values = program(*self.split(point[None]), *self.data_values.values())
+        return [x[0] if flag else x for x, flag in zip(values, program.batched, strict=True)]
 
     def parents(self, *variables: Any) -> list[str]:
         """The latents that some graphs read directly."""

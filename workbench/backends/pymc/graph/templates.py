@@ -82,7 +82,7 @@ def extract_template(
     Whatever doesn't depend on the arguments is worked out here, once, from ``values``.
     """
     arguments = [*varying, *fixed]
-    if defers_to_pytensor(arguments):
+    if defers_to_pytensor([*arguments, *values]):
         whole = _WholeGraph([*arguments, *values], len(varying), outputs)
         return GraphTemplate(whole), list(values.values())
     split = _SplitGraph(arguments, len(varying), outputs, values)

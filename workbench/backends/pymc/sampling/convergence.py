@@ -1,12 +1,15 @@
 """Convergence diagnostics for MCMC draws, reported as findings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
 
-from workbench.core.arrays import Floats
+from workbench.backends.pymc.graph.model_graph import ModelGraph
+from workbench.core.arrays import Floats, Ints
 from workbench.core.density import PosteriorSample
 from workbench.core.findings import Finding
 from workbench.parallel.threads import block_slices, thread_map
@@ -18,10 +21,8 @@ _LEAST_BFMI = 0.2  # The threshold of Stan's R interface for Betancourt's (2016)
 _RARE_DIVERGENCES = 0.001
 
 
-def diagnose(
-    chains: Floats, parameters: Mapping[str, slice], stats: Mapping[str, Any]
-) -> PosteriorSample:
-    """The draws, with findings on their convergence.
+def diagnose(chains: Floats, graph: ModelGraph, stats: Mapping[str, Any]) -> PosteriorSample:
+    """The draws, with a finding for each cause of poor convergence.
 
     ``stats`` holds the sampler's statistics, each chains × draws.
     """
@@ -30,18 +31,23 @@ def diagnose(
     whole = (chains == np.round(chains)).all(axis=(0, 1))
     # A discrete latent that the data settle never moves, and needn't.
     if len(stuck := np.setdiff1d(np.flatnonzero(~whole), moving)) or not len(moving):
-        name = _coordinate_name(parameters, stuck[0] if len(stuck) else 0)
+        name = _worst_label(graph, chains, stuck[0] if len(stuck) else 0, _stillness)
         message = f"Every draw of {name} is the same, so the sampler never moved. Check the model."
         return PosteriorSample(chains, (Finding("rhat", "error", message),), 1 / total)
-    spans = block_slices(len(moving), total)
-    blocks = thread_map(lambda span: rhat_and_ess(chains[..., moving[span]]), spans)
-    rhat, bulk, tail = np.concatenate(list(blocks), axis=1)
+    rhat, bulk, tail = _in_blocks(chains, moving)
     ess = np.where(whole[moving], bulk, np.fmin(bulk, tail))
-    findings = [
-        *_check_rhat(rhat, _coordinate_name(parameters, moving[np.argmax(rhat)])),
-        *check_ess(ess.min(), _coordinate_name(parameters, moving[np.argmin(ess)]), total),
-        *_check_hmc(stats, total),
-    ]
+    findings, worst = _check_hmc(stats, total), moving[np.argmax(rhat)]
+    if _chains_disagree(rhat, ess, chains[..., [worst]]):
+        name = _worst_label(graph, chains, worst, lambda x: _in_blocks(x)[0])
+        findings.insert(0, _rhat_finding(float(rhat.max()), name))
+    elif ess.min() < _LEAST_ESS:
+        slowest = moving[np.argmin(ess)]
+        name = _worst_label(graph, chains, slowest, lambda x: -_in_blocks(x)[1:].min(axis=0))
+        if findings and findings[0].severity != "note":  # The geometry is the cause.
+            message = f"{findings[0].message} {_draws_worth(ess.min(), name, total)}."
+            findings[0] = replace(findings[0], message=message)
+        else:
+            findings[:0] = check_ess(ess.min(), name, total)
     return PosteriorSample(chains, tuple(findings), min(1.0, float(np.median(bulk)) / total))
 
 
@@ -59,17 +65,34 @@ def rhat_and_ess(chains: Floats) -> Floats:
     return np.stack([np.nan_to_num(rhat, nan=1.0, posinf=np.inf), *np.nan_to_num(sizes)])
 
 
-def _check_rhat(rhat: Floats, name: str) -> list[Finding]:
-    worst = float(rhat.max())
+def _in_blocks(chains: Floats, columns: Ints | None = None) -> Floats:
+    """``rhat_and_ess`` of some columns, by default all, with little memory."""
+    chosen = np.arange(chains.shape[2]) if columns is None else columns
+    spans = block_slices(len(chosen), chains.shape[0] * chains.shape[1])
+    blocks = thread_map(lambda span: rhat_and_ess(chains[..., chosen[span]]), spans)
+    return np.concatenate(list(blocks), axis=1)
+
+
+def _chains_disagree(rhat: Floats, ess: Floats, worst: Floats) -> bool:
+    """Whether R-hat is high, and not just because each chain has few effective draws.
+
+    ``worst`` are the chains of the parameter with the largest R-hat.
+    """
     # Among hundreds of well-mixed parameters, the largest passes 1.01 by chance.
-    if worst < 1.02 and (rhat > _RHAT_WARNING).mean() < 0.02:
-        return []
+    if rhat.max() < 1.02 and (rhat > _RHAT_WARNING).mean() < 0.02:
+        return False
+    if rhat.max() > _RHAT_ERROR or ess.min() >= _LEAST_ESS:
+        return True
+    return bool(rhat_and_ess(worst - worst.mean(axis=1, keepdims=True))[1, 0] >= _LEAST_ESS)
+
+
+def _rhat_finding(rhat: float, name: str) -> Finding:
     message = (
-        f"R-hat is {worst:.3f} for {name}, above {_RHAT_WARNING}: the chains disagree, so they "
+        f"R-hat is {rhat:.3f} for {name}, above {_RHAT_WARNING}: the chains disagree, so they "
         "may not represent the posterior. Raise tune and draws, reparameterise, or look for "
         "several modes."
     )
-    return [Finding("rhat", "error" if worst > _RHAT_ERROR else "warning", message)]
+    return Finding("rhat", "error" if rhat > _RHAT_ERROR else "warning", message)
 
 
 def check_ess(ess: float, name: str, total: int) -> list[Finding]:
@@ -77,35 +100,68 @@ def check_ess(ess: float, name: str, total: int) -> list[Finding]:
     if ess >= _LEAST_ESS:
         return []
     message = (
-        f"The {total:,} draws are worth {ess:.0f} independent ones for {name}, fewer "
-        f"than {_LEAST_ESS}, so Monte Carlo errors are large and themselves uncertain. "
-        "Raise draws, or reparameterise."
+        f"{_draws_worth(ess, name, total)}, fewer than {_LEAST_ESS}, so Monte Carlo errors are "
+        "large and themselves uncertain. Raise draws, or reparameterise."
     )
     return [Finding("low-ess", "warning", message)]
 
 
+def _draws_worth(ess: float, name: str, total: int) -> str:
+    return f"The {total:,} draws are worth {ess:.0f} independent ones for {name}"
+
+
 def _check_hmc(stats: Mapping[str, Any], total: int) -> list[Finding]:
-    """Findings on divergences and on the energy fraction."""
-    findings = []
-    if divergent := int(np.sum(stats.get("diverging", 0))):
-        message = (
-            f"{divergent:,} of {total:,} draws ended in a divergence: the sampler can't follow the "
-            "posterior's curvature everywhere, and may miss part of it. Raise target_accept, or "
-            "reparameterise (non-centre a hierarchy)."
-        )
-        rare = divergent <= _RARE_DIVERGENCES * total
-        findings.append(Finding("divergences", "note" if rare else "warning", message))
+    """A finding on divergences, or else on the energy fraction. Both are signs of a funnel."""
+    divergent = int(np.sum(stats.get("diverging", 0)))
+    rare = divergent <= _RARE_DIVERGENCES * total
     bfmi = np.min(array_stats.bfmi(np.asarray(stats["energy"]))) if "energy" in stats else np.inf
-    if bfmi < _LEAST_BFMI:
+    if rare and bfmi < _LEAST_BFMI:
         message = (
             f"A chain's energy fraction (BFMI) is {bfmi:.2f}, below {_LEAST_BFMI}: it explores the "
             "tails slowly, as in a funnel. Reparameterise (non-centre a hierarchy)."
         )
-        findings.append(Finding("low-bfmi", "warning", message))
-    return findings
+        return [Finding("low-bfmi", "warning", message)]
+    message = (
+        f"{divergent:,} of {total:,} draws ended in a divergence: the sampler can't follow the "
+        "posterior's curvature everywhere, and may miss part of it. Raise target_accept, or "
+        "reparameterise (non-centre a hierarchy)."
+    )
+    return [Finding("divergences", "note" if rare else "warning", message)] if divergent else []
 
 
-def _coordinate_name(parameters: Mapping[str, slice], position: int) -> str:
-    name, span = next((k, s) for k, s in parameters.items() if s.start <= position < s.stop)
-    element = f" (element {position - span.start})" if span.stop - span.start > 1 else ""
-    return f"{name!r}{element}"
+def _stillness(chains: Floats) -> Floats:
+    return np.asarray(-np.ptp(chains, axis=(0, 1)))
+
+
+def _worst_label(
+    graph: ModelGraph, chains: Floats, position: int, badness: Callable[[Floats], Floats]
+) -> str:
+    """The label, as in a fit's table, of the worst element of the variable at a position in theta.
+
+    A transform may mix a variable's elements, so they are judged on its own scale.
+    """
+    latent = next(name for name, span in graph.parameters.items() if position < span.stop)
+    name = _reported_name(graph, latent)
+    variable = (graph.constrained | graph.deterministics)[name]
+    [draws] = graph.evaluate_named({name: variable}, chains.reshape(-1, graph.dim)).values()
+    series = draws.reshape(*chains.shape[:2], -1).astype(float)
+    # Some elements are fixed by their form, such as the diagonal of a correlation matrix.
+    moves = (np.ptp(series, axis=(0, 1)) > 0) | (badness is _stillness)
+    cell = np.unravel_index(np.argmax(np.where(moves, badness(series), -np.inf)), draws.shape[1:])
+    dims = chain(graph.model.named_vars_to_dims.get(name, ()), repeat(None))
+    axes = (graph.model.coords.get(dim) for dim in dims)
+    labels = [str(i if axis is None else axis[i]) for i, axis in zip(cell, axes, strict=False)]
+    return repr(f"{name}[{', '.join(labels)}]" if labels else name)
+
+
+def _reported_name(graph: ModelGraph, latent: str) -> str:
+    """The catalogue samples standardised forms, and reports each under the same dims."""
+    dims = graph.model.named_vars_to_dims
+    if "standardised" not in graph.latents or latent not in dims:
+        return latent
+    twins = (
+        name
+        for name, x in graph.deterministics.items()
+        if dims.get(name) == dims[latent] and latent in graph.parents(x)
+    )
+    return next(twins, latent)

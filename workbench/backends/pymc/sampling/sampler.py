@@ -7,6 +7,7 @@ import numpy as np
 import pymc as pm
 
 from workbench.backends.pymc.density.likelihood import Declarations
+from workbench.backends.pymc.density.pymc_check import evaluation_findings
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.sampling.compilation import compile_density
@@ -32,7 +33,7 @@ type SamplerOutput = tuple[PosteriorSample, dict[str, Floats]]
 def precompile(density: ModelDensity, sampling: SamplerSettings) -> None:
     """Do the compiling for ``sample_posterior`` early, so that it overlaps other sampling."""
     density.log_density(density.graph.start[None])
-    if sampling.sampler == "nuts" and density.is_smooth:
+    if sampling.sampler == "nuts" and _suits_nutpie(density):
         density.gradients(density.graph.start[None])
         with suppress(Exception):  # sample_posterior meets it again, and finds out whose it is.
             compile_density(density)
@@ -46,17 +47,18 @@ def sample_posterior(
     progress: Progress = lambda share: stop_if_cancelled(),
 ) -> SamplerOutput:
     """Draw from the posterior under some row weights. Also gives the sampler's statistics."""
-    weights, notes = density.row_weights(weights), []
+    weights, notes = density.row_weights(weights), list(evaluation_findings(density))
     if sampling.sampler == "laplace":
         try:
-            return laplace_sample(density, sampling, weights, seed), {}
+            sample = laplace_sample(density, sampling, weights, seed)
+            return replace(sample, findings=gather(sample.findings, notes)), {}
         except LaplaceFailure as failure:
             message = (
                 f"The Laplace sampler failed its check, as {failure}. The draws come from the "
                 "usual sampler; leave sampler='laplace' out to save the attempt."
             )
             notes.append(Finding("laplace-fallback", "note", message))
-    run = run_nuts if density.is_smooth else run_step_methods
+    run = run_nuts if _suits_nutpie(density) else run_step_methods
     try:
         chains = run(density, sampling, weights, seed, progress)
     except Exception as error:
@@ -87,8 +89,12 @@ def sample_posterior(
             "or mcse then shows. Sum it out (pm.Mixture) if results are close."
         )
         notes.append(Finding("discrete-latents", "note", message))
-    sample = diagnose(chains.theta, density.parameters, chains.stats)
+    sample = diagnose(chains.theta, density.graph, chains.stats)
     return replace(sample, findings=gather(sample.findings, notes)), chains.stats
+
+
+def _suits_nutpie(density: ModelDensity) -> bool:
+    return density.is_smooth and not density.graph.defers_to_pytensor
 
 
 def _fast_route_works() -> bool:

@@ -10,6 +10,7 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from pymc.distributions import transforms
 
+from workbench.backends.pymc.density.pymc_check import evaluation_findings
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.sampling.convergence import diagnose
@@ -56,12 +57,12 @@ def read_supplied_draws(density: ModelDensity, tree: Any) -> SamplerOutput:
         for name in ("diverging", "energy")
         if name in stats and stats[name].shape == (chains, draws)
     }
-    sample = diagnose(theta.reshape(chains, draws, -1), graph.parameters, kept)
+    sample = diagnose(theta.reshape(chains, draws, -1), graph, kept)
+    findings = sample.findings + evaluation_findings(density)
     # Chains that disagree already say that they aren't the posterior, and fail any test of it.
     if not any(f.code == "rhat" and f.severity == "error" for f in sample.findings):
-        findings = sample.findings + _check_detailed_balance(density, sample)
-        sample = replace(sample, findings=findings)
-    return sample, kept
+        findings += _check_detailed_balance(density, sample)
+    return replace(sample, findings=findings), kept
 
 
 def _read_variable(graph: ModelGraph, posterior: Any, name: str, shape: tuple[int, ...]) -> Floats:
