@@ -1,17 +1,23 @@
 """AIC (Akaike, 1974), AICc (Hurvich and Tsai, 1989) and BIC (Schwarz, 1978)."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench.comparison.cv.diagnostics import potential_findings
 from workbench.comparison.evidence.density_wrappers import MarginalDensity, ensure_gradient
+from workbench.comparison.latents.blocks import RowLatents, find_row_latents
+from workbench.comparison.latents.integrated_density import IntegratedDensity
 from workbench.core.arrays import Floats
-from workbench.core.density import LogDensity, Structure, WeightedDensity
+from workbench.core.density import DensityWithTerms, LogDensity, Structure, WeightedDensity
 from workbench.core.errors import listing, plural
 from workbench.core.findings import Finding, Findings
 from workbench.numerics.maximum_likelihood import best_maximum
 from workbench.numerics.optimisation import Optimum, check_dimension
+
+_MOST_COST = 1e6  # A budget of about a minute: the search integrates at several hundred points.
+_LOST_MASS = 0.02  # A judgement: an error in the log-likelihood that AIC's one decimal hides.
 
 
 @dataclass(frozen=True)
@@ -32,11 +38,55 @@ def information_criteria(density: WeightedDensity, chains: Floats, rows: int) ->
         AIC = 2k − 2 log L̂
         AICc = AIC + 2k(k + 1)/(n − k − 1)
         BIC = k log n − 2 log L̂
+
+    Imputed values and other latents of single rows are integrated out of the likelihood first.
     """
-    if uncountable := _uncountable_parameters(density.structure):
+    draws = chains.reshape(-1, chains.shape[-1])
+    latents = RowLatents()
+    if isinstance(density, DensityWithTerms):
+        latents = find_row_latents(density, draws, groups=True)
+    uncountable = _uncountable_parameters(density.structure, latents.own)
+    if not uncountable:
+        return _criteria(density, _maximise_likelihood(density, chains), rows)
+    if not (marginal := _marginal_likelihood(density, latents, draws)):
         return AicBic(findings=uncountable)
-    check_dimension(density.dim)
-    best = _maximise_likelihood(density, chains)
+    best = _maximise_likelihood(marginal, marginal.project(chains))
+    found = _criteria(marginal, best, rows)
+    if np.abs(marginal.log_prior_masses(best.point[None])).sum() > _LOST_MASS:
+        return AicBic(findings=uncountable)
+    message = (
+        f"AIC and BIC maximise the likelihood with {listing(marginal.integrated)} integrated out, "
+        "and don't count those values as parameters."
+    )
+    return replace(
+        found, findings=(*found.findings, Finding("latents-integrated", "note", message))
+    )
+
+
+def _marginal_likelihood(
+    density: WeightedDensity, latents: RowLatents, draws: Floats
+) -> IntegratedDensity | None:
+    """The density with its latents integrated out, if that leaves only parameters to count.
+
+    A fixed prior on a number for each row may be meant as a prior, and not as likelihood.
+    """
+    structure = density.structure
+    random = {*structure.imputed, *structure.learnt_priors, *structure.effects, *structure.discrete}
+    if not (isinstance(density, DensityWithTerms) and latents.own and random >= {*latents.own}):
+        return None
+    if latents.left:
+        return None
+    marginal = IntegratedDensity(density, latents, draws)
+    left = tuple(name for name in latents.own if name in marginal.parameters)
+    if _uncountable_parameters(marginal.structure, left) or marginal.cost > _MOST_COST:
+        return None
+    for integrator in marginal.integrators:
+        integrator.calibrate(spare_effort=1)  # Numerical derivatives magnify its errors.
+    exact = marginal.row_errors(marginal.project(draws[:1])).sum() < _LOST_MASS
+    return marginal if exact and marginal.cost <= _MOST_COST else None
+
+
+def _criteria(density: WeightedDensity, best: Optimum, rows: int) -> AicBic:
     k, n = len(best.point), rows + density.structure.side_rows
     findings = [*potential_findings(density.structure)]
     if best.problem == "boundary":
@@ -68,7 +118,8 @@ def information_criteria(density: WeightedDensity, chains: Floats, rows: int) ->
 
 def _maximise_likelihood(density: LogDensity, chains: Floats) -> Optimum:
     """The maximum over the coordinates that the likelihood uses, and so not hyperparameters."""
-    draws = chains.reshape(-1, chains.shape[-1])
+    check_dimension(chains.shape[-1])
+    draws = chains.reshape(math.prod(chains.shape[:2]), -1)
     density = ensure_gradient(density, draws)
     probes = draws[:: max(1, len(draws) // 2)]
     unused = (density.gradients(probes)[1] == 0).all(axis=0)
@@ -85,11 +136,12 @@ def _maximise_likelihood(density: LogDensity, chains: Floats) -> Optimum:
     return best_maximum(density, list(chains) if apart else [draws], draws)
 
 
-def _uncountable_parameters(structure: Structure) -> Findings:
+def _uncountable_parameters(structure: Structure, of_rows: tuple[str, ...]) -> Findings:
     """A finding if the model has latents that can't be counted as parameters."""
     kinds = {
+        "are missing values, which can't be integrated out": structure.imputed,
         "are pooled by a fitted prior": structure.effects,
-        "grow in number with the rows": structure.row_latents,
+        "grow in number with the rows": structure.row_latents or of_rows,
         "are discrete": structure.discrete,
     }
     for reason, names in kinds.items():

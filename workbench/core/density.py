@@ -6,7 +6,7 @@ of the likelihood, and is all ones by default. A weight of 0 holds a row out, wh
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.findings import Findings
@@ -67,6 +67,22 @@ class WeightedDensity(LogDensity, Protocol):
         """The same model, had it observed these outcomes."""
 
 
+@runtime_checkable
+class DensityWithTerms(WeightedDensity, Protocol):
+    """A density that gives its other terms one by one, so that latents can be integrated out."""
+
+    @property
+    def prior_names(self) -> tuple[str, ...]:
+        """The variables whose terms add up to the log prior."""
+
+    @property
+    def side_names(self) -> tuple[str, ...]:
+        """The variables whose terms are likelihood, and belong to no row."""
+
+    def terms(self, theta: Floats, names: tuple[str, ...]) -> Floats:
+        """Some variables' terms end to end, points × terms."""
+
+
 class Prior(Protocol):
     """What the evidence needs to know of a prior, beyond its density."""
 
@@ -97,11 +113,14 @@ class Structure:
         discrete: The discrete latent variables. They sit in theta as whole numbers.
         effects: Vectors of latents whose prior has parameters of its own, centred or not.
         row_latents: Latents with one value for each row.
+        imputed: The latents that stand for missing values.
+        learnt_priors: The latents whose prior depends on other latents.
         undeclared: The potentials that the user gave no role. They count as prior.
         side_rows: How many observations the likelihood has beside the outcome's.
         summed: Whether a likelihood potential is one number, of unknown observations.
         row_potentials: The likelihood potentials, where they have a term for each of some rows.
         stacked: Whether the rows are several variables' end to end, and so not in the data's order.
+        cost: Where latents are integrated out, how many numbers are worked out for one point.
     """
 
     joint: str | None = None
@@ -114,6 +133,9 @@ class Structure:
     summed: bool = False
     row_potentials: tuple[str, ...] = ()
     stacked: bool = False
+    imputed: tuple[str, ...] = ()
+    learnt_priors: tuple[str, ...] = ()
+    cost: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,4 +152,4 @@ class PosteriorSample:
     @property
     def theta(self) -> Floats:
         """The draws of all chains, one chain after another: draws × dim."""
-        return self.chains.reshape(-1, self.chains.shape[-1])
+        return self.chains.reshape(len(self.chains) * self.chains.shape[1], -1)

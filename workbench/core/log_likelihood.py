@@ -12,6 +12,8 @@ from workbench.core.density import PosteriorSample, WeightedDensity
 
 # Enough rows for a steady median of their effective sizes, and few enough to cost nothing.
 _PROBED_ROWS = 12
+_SHORTEST_CHAIN = 8  # ArviZ needs four draws in each half of a chain.
+_BEYOND_CHANCE = 10  # Of S independent draws, the estimated efficiency has an sd of about 3 / √S.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,9 @@ class LogLikelihood:
     draws: int
     index: pd.Index
     chains: int = 0
-    """How many chains lie end to end in the draws, or 0 for independent draws."""
+    """How many chains lie end to end in the draws, or 0 if that is unknown."""
+    read_first: Callable[[slice, int], Floats] | None = None
+    """Gives so many of the first draws, where that is quicker than reading them all."""
 
     @classmethod
     def from_density(
@@ -30,8 +34,15 @@ class LogLikelihood:
     ) -> "LogLikelihood":
         """The log-likelihood of a density's rows at its posterior draws."""
         theta, rows = sample.theta, np.arange(density.rows)
-        chains = len(sample.chains)
-        return cls(lambda span: density.pointwise(theta, rows[span]), len(theta), index, chains)
+
+        def read(span: slice, draws: int | None = None) -> Floats:
+            return density.pointwise(theta[:draws], rows[span])
+
+        return cls(read, len(theta), index, len(sample.chains), read)
+
+    def first(self, rows: slice, draws: int) -> Floats:
+        """Some rows under so many of the first draws."""
+        return self.read_first(rows, draws) if self.read_first else self.read(rows)[:draws]
 
     @cached_property
     def probe(self) -> Floats:
@@ -39,20 +50,29 @@ class LogLikelihood:
 
         Each is scaled to a maximum of 1. Rows that are constant or not finite are left out.
         """
-        if not self.chains or self.draws < 8 * self.chains or self.index.empty:
+        chains = max(self.chains, 1)
+        if self.draws < _SHORTEST_CHAIN * chains or self.index.empty:
             return np.empty(0)
         rows: Ints = np.unique(np.linspace(0, len(self.index) - 1, _PROBED_ROWS).astype(int))
         logs = np.stack([self.read(slice(row, row + 1))[:, 0] for row in rows], dtype=float)
         logs = logs[np.isfinite(logs).all(axis=1)]
         values: Floats = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return values[np.ptp(values, axis=1) > 1e-9].reshape(
-            -1, self.chains, self.draws // self.chains
-        )
+        return values[np.ptp(values, axis=1) > 1e-9].reshape(-1, chains, self.draws // chains)
 
     def r_eff(self) -> float:
-        """The relative efficiency: the probed rows' median ESS over the number of draws."""
-        if not len(self.probe):
-            return 1.0
-        from arviz_stats.base import array_stats
+        """The relative efficiency: the probed rows' median ESS over the number of draws.
 
-        return float(np.median(array_stats.ess(self.probe, method="mean"))) / self.draws
+        Draws that come without chains count as independent, unless they plainly aren't.
+        """
+        found = relative_efficiency(self.probe) if len(self.probe) else 1.0
+        return found if self.chains or found < 1 - _BEYOND_CHANCE / np.sqrt(self.draws) else 1.0
+
+
+def relative_efficiency(chains: Floats) -> float:
+    """The median ESS of the means of some quantities × chains × draws, over the number of draws."""
+    if chains.shape[-1] < _SHORTEST_CHAIN or not np.ptp(chains) > 0:
+        return 1.0
+    from arviz_stats.base import array_stats
+
+    ess = array_stats.ess((chains - chains.mean()) / chains.std(), method="mean")
+    return float(np.median(ess) / np.prod(chains.shape[-2:]))

@@ -35,6 +35,13 @@ def check_scheme_applies(model: Adapter, scheme: Scheme | None, time_of: Ints | 
             "Write it with one term for each row, or compare this model by its evidence."
         )
         raise NoScore(Finding("joint-likelihood", "error", message))
+    if structure.stacked and isinstance(scheme, Future):
+        message = (
+            f"The rows of the Potential {listing(structure.row_potentials)} lie after the others, "
+            "so the rows are not in the order of time. Write the likelihood as one variable."
+        )
+        if time_of is None or (np.diff(time_of) == 1).all():
+            raise NoScore(Finding("potential-rows", "error", message))
     if not structure.lags:
         return
     lag = ahead = min(structure.lags)
@@ -73,7 +80,11 @@ def waic_findings(table: pd.DataFrame) -> Iterator[Finding]:
 
 
 def loo_findings(
-    table: pd.DataFrame, threshold: float, scheme: LeaveOneOut, model: Adapter
+    table: pd.DataFrame,
+    threshold: float,
+    scheme: LeaveOneOut,
+    model: Adapter,
+    latents: tuple[str, ...],
 ) -> Iterator[Finding]:
     """A note of the rows that were repaired, and a warning of those that were not."""
     by_psis = table["method"] == PSIS
@@ -87,21 +98,22 @@ def loo_findings(
         )
         yield Finding("loo-repaired", "note", message)
     if len(left := table["pareto_k"][by_psis & ~table["reliable"]].sort_values(ascending=False)):
+        advice = _advice(len(left), scheme, model, latents)
         message = (
             f"Pareto k is above {threshold:.2f} in {len(left):,} of {plural(len(table), 'row')} "
             f"({listing(left.index)}; the largest is {left.iloc[0]:.2f}), so elpd is probably too "
-            f"high, by more than its Monte Carlo error. {_advice(len(left), scheme, model)}"
+            f"high, by more than its Monte Carlo error. {advice}"
         )
         yield Finding("pareto-k", "warning", message)
 
 
-def _advice(left: int, scheme: LeaveOneOut, model: Adapter) -> str:
+def _advice(left: int, scheme: LeaveOneOut, model: Adapter, latents: tuple[str, ...]) -> str:
     if not isinstance(model, HasDensity):
         return "A repair needs the model: hand it in with wb.Candidate(model, posterior=...)."
-    if latents := model.density.structure.row_latents:
+    if latents:
         return (
-            f"Each row has a latent of its own ({listing(latents)}), which makes "
-            "every row influential. Use validation=wb.cv.kfold(10), or integrate the latent out."
+            f"Each row has a latent of its own ({listing(latents)}), which makes every row "
+            "influential, and can't be integrated out row by row. Use validation=wb.cv.kfold(10)."
         )
     if not scheme.repair:
         return "Leave repair=True to repair them."

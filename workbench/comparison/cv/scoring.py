@@ -25,6 +25,7 @@ from workbench.comparison.cv.estimators.unit_scores import METHODS, HeldOutScore
 from workbench.comparison.cv.plain_refits import score_by_refits
 from workbench.comparison.cv.schemes import Future, Groups, LeaveOneOut, Plan, Scheme
 from workbench.comparison.cv.scores import CrossValidation, Loo, Score, total_error
+from workbench.comparison.latents.integrated_fit import Integration, integrate_latents
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, attribute_to, gather
@@ -36,13 +37,13 @@ from workbench.predictive.predictive import Predictive
 
 def waic_score(model: Adapter, order: Ints, plan: Plan) -> Score:
     """The widely applicable information criterion (Watanabe, 2010), on the scale of elpd."""
-    log_likelihood = require(model, HasLogLikelihood, "WAIC").log_likelihood
-    elpd, errors, p = model.remember("waic", lambda: waic_terms(log_likelihood))
+    latents = integrate_latents(model, one_row_out=True)
+    scored = latents.fit or require(model, HasLogLikelihood, "WAIC")
+    elpd, errors, p = model.remember("waic", lambda: waic_terms(scored.log_likelihood))
     table = pd.DataFrame({"elpd": elpd[order], "mcse": errors[order], "p": p[order]}, plan.index)
-    mcse = float(np.linalg.norm(errors))
-    if isinstance(model, HasDensity):
-        mcse = model.remember("waic error", partial(waic_error, model, elpd + p))
-    return Score(**_totals(model, plan, table, mcse, diagnostics.waic_findings(table)))
+    mcse = model.remember("waic error", lambda: waic_error(scored.log_likelihood, elpd + p))
+    findings = *diagnostics.waic_findings(table), *latents.findings, *latents.reweighting_findings
+    return Score(**_totals(model, plan, table, mcse, findings))
 
 
 def cross_validation_score(
@@ -55,31 +56,36 @@ def cross_validation_score(
         parts = {"components": predictive.components, "model_weights": predictive.model_weights}
         held_out = partial(_held_out, model, order, plan, totals["findings"], seed, **parts)
         return CrossValidation(**totals, held_out_rows=held_out)
-    psis = model.remember("psis", partial(_psis, model, model))
-    scores = _held_out_scores(model, order, plan, scheme, psis, seed, runner)
-    table = _table(model, order, plan, scores, psis)
-    findings, kind = [*diagnostics.refit_findings(table, scores, plan.unit)], CrossValidation
+    latents = integrate_latents(model, one_row_out=isinstance(scheme, LeaveOneOut))
+    scored = latents.fit or model
+    psis = model.remember(("psis", latents.fit), partial(_psis, scored))
+    scores = _held_out_scores(model, latents, order, plan, scheme, psis, seed, runner)
+    table = _table(model, latents, order, plan, scores, psis)
+    findings = [*diagnostics.refit_findings(table, scores, plan.unit), *latents.findings]
+    kind = CrossValidation
     if isinstance(scheme, LeaveOneOut):
         table = table.assign(pareto_k=psis.k[order], unrepaired=psis.elpd[order])
-        findings += diagnostics.loo_findings(table, psis.threshold, scheme, model)
+        findings += diagnostics.loo_findings(table, psis.threshold, scheme, model, latents.left)
+        findings += latents.reweighting_findings
         kind = partial(Loo, k_threshold=psis.threshold)  # type: ignore[assignment]
     totals = _totals(model, plan, table, scores.mcse, findings)
 
     def held_out_rows() -> Predictive:
-        posterior = require(model, HasDensity, "held-out prediction")
+        posterior = latents.fit or require(model, HasDensity, "held-out prediction")
         component = held_out_component(model.name, posterior, scores.draws, order[plan.rows])
         return _held_out(model, order, plan, totals["findings"], seed, components=(component,))
 
     return kind(**totals, held_out_rows=held_out_rows)
 
 
-def _psis(model: Adapter, scored: HasLogLikelihood) -> PsisLoo:
-    psis = psis_loo(scored.log_likelihood)
+def _psis(model: HasLogLikelihood) -> PsisLoo:
+    psis = psis_loo(model.log_likelihood)
     return flag_bounding_rows(psis, model) if isinstance(model, HasDensity) else psis
 
 
 def _held_out_scores(
     model: Adapter,
+    latents: Integration,
     order: Ints,
     plan: Plan,
     scheme: Scheme,
@@ -88,11 +94,10 @@ def _held_out_scores(
     runner: Runner,
 ) -> HeldOutScores:
     if not isinstance(model, HasDensity):
-        return psis_scores(psis)
-    full, key = (
-        WeightedPosterior.full(model.for_worker(), derive_seed(seed, model.name)),
-        repr(scheme),
-    )
+        logs = require(model, HasLogLikelihood, "LOO").log_likelihood
+        return model.remember("psis scores", partial(psis_scores, psis, logs))
+    posterior, key = (latents.fit or model).for_worker(), repr(scheme)
+    full = WeightedPosterior.full(posterior, derive_seed(seed, model.name))
     if isinstance(scheme, LeaveOneOut):
         run = partial(repair_loo, full, psis, scheme, runner)
     elif isinstance(scheme, Future):
@@ -104,13 +109,19 @@ def _held_out_scores(
         assert plan.fold_of is not None
         shared_row = np.argsort(order)
         folds, units = plan.fold_of[shared_row], plan.unit_of[shared_row] if plan.joint else None
-        run = partial(score_folds, full, folds, units, runner, isinstance(scheme, Groups))
+        reweight = isinstance(scheme, Groups) and not latents.reweighting_findings
+        run = partial(score_folds, full, folds, units, runner, reweight)
         key = repr((type(scheme), *(c is None or hash(c.tobytes()) for c in (folds, units))))
     return model.remember(("validation", key, seed), run)
 
 
 def _table(
-    model: Adapter, order: Ints, plan: Plan, scores: HeldOutScores, psis: PsisLoo
+    model: Adapter,
+    latents: Integration,
+    order: Ints,
+    plan: Plan,
+    scores: HeldOutScores,
+    psis: PsisLoo,
 ) -> pd.DataFrame:
     """The estimates, which come method by method, as one row for each of the plan's units."""
     entries, unit_of = scores.estimates, plan.unit_of[np.argsort(order)]
@@ -120,7 +131,9 @@ def _table(
         for field in ("elpd", "mcse", "reliable")
     )
     codes = np.repeat([METHODS.index(e.method) for e in entries], [len(e.rows) for e in entries])
-    in_sample = _joint_lpd(model, unit_of) if plan.joint else psis.lpd[order[plan.rows]]
+    in_sample = psis.lpd[order[plan.rows]]
+    if plan.joint:
+        in_sample = _joint_lpd(latents.fit or require(model, HasDensity, "score by group"), unit_of)
     columns = {
         "elpd": elpd,
         "mcse": mcse,
@@ -131,9 +144,8 @@ def _table(
     return pd.DataFrame(columns, plan.index)
 
 
-def _joint_lpd(model: Adapter, unit_of: Ints) -> Floats:
+def _joint_lpd(posterior: HasDensity, unit_of: Ints) -> Floats:
     """Each group's log predictive density, under the posterior that has seen it."""
-    posterior = require(model, HasDensity, "score by group")
     joint = partial(joint_log_likelihood, posterior.density, posterior.sample.theta)
     return np.concatenate([log_mean_exp(joint(rows)) for rows in positions_by_code(unit_of)])
 

@@ -116,6 +116,13 @@ class Likelihood:
         """The graph of each row's log-likelihood, with its potentials."""
         return self.potential_rows.terms if self.potential_rows else self.terms
 
+    @property
+    def side_terms(self) -> dict[str, Any]:
+        """By variable, the graphs of the terms that are not among ``row_terms``."""
+        names = [*self.others, *self.potentials, *(target.name for target in self.targets)]
+        beside = self.side[: len(self.others)] if self.potential_rows else self.side
+        return dict(zip(names, beside, strict=False))
+
     def saved_terms(self) -> list[Any]:
         """The graphs of the rows and of the rest, as the file format's fingerprint splits them."""
         one_row = not self.joint and any(target.axis for target in self.targets)
@@ -123,7 +130,7 @@ class Likelihood:
 
     def weighted_sum(self, weights: Any) -> Any:
         """The log-likelihood. A row of weight 0 is masked, as 0 × −inf would be NaN."""
-        side = self.side[: len(self.others)] if self.potential_rows else self.side
+        side = self.side_terms.values()
         return sum_terms([pt.switch(pt.neq(weights, 0), weights * self.row_terms, 0.0), *side])
 
     def add_jacobian(self, terms: Any, y: Any, distribution: Any) -> Any:

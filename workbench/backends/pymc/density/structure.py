@@ -53,6 +53,8 @@ def read_structure(likelihood: Likelihood) -> Structure:
         discrete=graph.discrete,
         effects=tuple(dict.fromkeys(effects)),
         row_latents=tuple(dict.fromkeys(rows.latents)),
+        imputed=tuple(x.imputed for x in graph.missing.values() if not x.ignorable),
+        learnt_priors=tuple(x for x in graph.latents if graph.parents(graph.distributions[x])),
         undeclared=tuple(x for x in likelihood.prior_potentials if x not in declared.potentials),
         side_rows=other_rows + sum(int(shape[0]) for shape in shapes if len(shape)),
         summed=any(len(shape) == 0 for shape in shapes),

@@ -46,9 +46,10 @@ class ModelDensity:
         self.graph, self.declarations, self.outcomes = graph, declarations, outcomes
         with GRAPH_LOCK:
             self.likelihood = Likelihood(graph, declarations)
-            priors = [*graph.latents, *self.likelihood.prior_potentials]
+            self.prior_names = (*graph.latents, *self.likelihood.prior_potentials)
+            self.side_names = tuple(self.likelihood.side_terms)
             self.weights = pt.dvector("weights")
-            self.prior_graph = sum_terms([graph.terms[name] for name in priors])
+            self.prior_graph = sum_terms([graph.terms[name] for name in self.prior_names])
             self.likelihood_graph = self.likelihood.weighted_sum(self.weights)
         self.dim, self.parameters = graph.dim, graph.parameters
         self.rows = self.likelihood.rows
@@ -93,6 +94,16 @@ class ModelDensity:
         [terms] = function(*self.graph.split(theta), np.asarray(rows, "int64"))
         ready = terms.shape == shape and terms.flags.writeable
         return terms if ready else np.broadcast_to(terms, shape).copy()
+
+    def terms(self, theta: Floats, names: tuple[str, ...]) -> Floats:
+        """The terms of some of ``prior_names`` and ``side_names`` end to end, points × terms."""
+        if names not in self._term_functions:
+            with GRAPH_LOCK:
+                graphs = self.graph.terms | self.likelihood.side_terms
+                self._term_functions[names] = self.graph.function([graphs[x] for x in names])
+        parts = self._term_functions[names](*self.graph.split(theta)) if names else []
+        flat = [np.broadcast_to(x.reshape(len(x), -1), (len(theta), x[0].size)) for x in parts]
+        return flat[0] if len(flat) == 1 else np.hstack([np.empty((len(theta), 0)), *flat])
 
     def constrain(self, theta: Floats) -> dict[str, Floats]:
         """Each latent on its own scale, points × its shape."""
@@ -186,6 +197,10 @@ class ModelDensity:
         return DistributionReader(
             rows.take(whole, axis) if whole.ndim else whole, self.declarations.transform
         )
+
+    @locked_cached_property
+    def _term_functions(self) -> dict[tuple[str, ...], BatchedFunction]:
+        return {}
 
     @locked_cached_property
     def _prior(self) -> BatchedFunction:

@@ -102,11 +102,16 @@ class WeightedPosterior:
     @cached_property
     def evidence(self) -> LogIntegral:
         """The log integral of the unnormalised posterior, by bridge sampling."""
+        density = self.model.density
+
+        def gradient(theta: Floats) -> Floats:
+            return np.asarray(np.add(*density.gradients(theta, self.weights)))
+
         return bridge(
             self.log_density,
             self.sample.chains,
             rng_for(self.seed, "bridge", self.key),
-            gradient=lambda theta: np.add(*self.model.density.gradients(theta, self.weights)),
+            gradient=None if density.structure.cost else gradient,  # An integral's is numerical.
             tolerance=_BRIDGE_TOLERANCE,
         )
 

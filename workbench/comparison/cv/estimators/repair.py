@@ -12,6 +12,7 @@ from workbench.comparison.cv.estimators.total_mcse import loo_noise
 from workbench.comparison.cv.estimators.unit_scores import MATCHING, PSIS, HeldOutScores, UnitScores
 from workbench.comparison.cv.schemes import LeaveOneOut
 from workbench.core.arrays import Ints
+from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.model import HasDensity
 from workbench.core.seeds import rng_for
 from workbench.parallel.settings import Runner
@@ -21,17 +22,18 @@ _DEFAULT_REFITS = 20  # A budget of time: twice the cost of 10-fold cross-valida
 _MOST_MATCHES = 400  # A budget of time: a match is a few dozen passes over draws × rows.
 _TRIAL_MATCHES = 6  # Enough to tell whether moment matching mostly fails on a model.
 _SPARE_CELLS = 1e8  # A budget of some seconds, in draws × rows, for rows that aren't bad.
+_INTEGRATED_CELLS = 3e7  # A budget of some seconds, for matching where latents are integrated out.
 _FINITE_VARIANCE = 0.5  # Importance ratios have a finite variance only below this k.
 _LARGE_P = 0.5  # A judgement: a row that counts for half a parameter is influential.
 _MATCHED_SHARE = 0.4  # The effective share to accept. Strict, as the target is the wider posterior.
 _PROBES = 48  # A judgement: up to half of them cross any one bound, so few are needed.
 
 
-def psis_scores(loo: PsisLoo) -> HeldOutScores:
-    """The PSIS scores as they are, for want of a model. As in R's loo, errors add in squares."""
+def psis_scores(loo: PsisLoo, log_likelihood: LogLikelihood) -> HeldOutScores:
+    """The PSIS scores as they are, for want of a model."""
     rows = np.arange(len(loo.k))
-    scores = UnitScores(rows, loo.elpd, loo.mcse, ~loo.bad, PSIS, {PSIS: loo.mcse})
-    return HeldOutScores([scores])
+    noise = loo_noise(log_likelihood, loo.elpd, rows, all_draws=False)
+    return HeldOutScores([UnitScores(rows, loo.elpd, loo.mcse, ~loo.bad, PSIS, {PSIS: noise})])
 
 
 def flag_bounding_rows(loo: PsisLoo, posterior: HasDensity) -> PsisLoo:
@@ -71,7 +73,8 @@ def repair_loo(
     repaired = _repair_rows(full, loo, scheme.refits, runner) if needed else HeldOutScores()
     everything = np.arange(len(loo.k))
     rows = np.delete(everything, _scored_rows(repaired))
-    noise = {full.key: loo_noise(full.model, loo.elpd, rows, all_draws=bool(repaired.estimates))}
+    logs = LogLikelihood.from_density(full.model.density, full.sample, full.model.outcome.index)
+    noise = {full.key: loo_noise(logs, loo.elpd, rows, all_draws=bool(repaired.estimates))}
     others = UnitScores(rows, loo.elpd[rows], loo.mcse[rows], ~loo.bad[rows], PSIS, noise)
     return HeldOutScores([others], [(everything, PsisDraws(full.sample.theta))]).absorb([repaired])
 
@@ -86,9 +89,13 @@ def _repair_rows(
     suspect = suspect[np.argsort(-loo.k[suspect], kind="stable")]
     most_failures = 2 * max(refits or 0, _DEFAULT_REFITS)
     matchable = loo.bad[suspect] & ~np.isin(suspect, loo.bounding)
+    density = full.model.density
+    integrating = len(full.sample.theta) * density.structure.cost
+    if integrating * matchable.sum() > _INTEGRATED_CELLS and loo.bad.sum() <= _DEFAULT_REFITS:
+        matchable[:] = False  # A refit samples the latents, which is then the quicker way.
     repaired = _score_by_matching(full, suspect[matchable], most_failures)
     if loo.bad.sum() - len(repaired.estimates) <= most_failures:
-        cells_each = len(full.sample.theta) * (len(loo.k) + full.model.density.dim)
+        cells_each = len(full.sample.theta) * (len(loo.k) + density.dim) + integrating
         milder = suspect[~loo.bad[suspect]][: int(_SPARE_CELLS / cells_each)]
         repaired.absorb([_score_by_matching(full, milder, len(milder) / 2)])
     left = suspect[loo.bad[suspect] & ~np.isin(suspect, _scored_rows(repaired))]

@@ -6,46 +6,50 @@ import numpy as np
 
 from workbench.comparison.cv.estimators.importance import batch_errors
 from workbench.core.arrays import Floats, Ints
-from workbench.core.model import HasDensity
+from workbench.core.log_likelihood import LogLikelihood, relative_efficiency
 from workbench.parallel.threads import block_slices, thread_map
 
 # A budget of time: an error needs only a digit or two, so a large problem uses its first draws.
 _CELLS, _FEWEST_DRAWS = 2**24, 400
 
 
-def loo_noise(posterior: HasDensity, elpd: Floats, rows: Ints, *, all_draws: bool) -> Floats:
+def loo_noise(source: LogLikelihood, elpd: Floats, rows: Ints, *, all_draws: bool) -> Floats:
     """The terms of the error in the PSIS-LOO total of ``rows``, one for each batch of draws.
 
     A draw's influence on a row's score is minus its importance weight. Ask for ``all_draws`` where
     the batches must line up with those of other estimates.
     """
-    limit = np.log(len(posterior.sample.theta))
+    limit, counted = np.log(source.draws), np.isin(np.arange(len(elpd)), rows).astype(float)
 
-    def influence(logs: Floats, block: Ints) -> Floats:
-        return np.asarray(-np.exp(np.minimum(elpd[block] - logs, limit)))
+    def influence(logs: Floats, span: slice) -> Floats:
+        weights = np.minimum(elpd[span] - logs, limit)
+        return np.asarray(-(np.exp(weights, out=weights) @ counted[span]))
 
-    return _total_noise(posterior, rows, influence, all_draws)
+    return _total_noise(source, influence, all_draws)
 
 
-def waic_error(posterior: HasDensity, lpd: Floats) -> float:
+def waic_error(source: LogLikelihood, lpd: Floats) -> float:
     """The Monte Carlo error of WAIC's total, given each row's in-sample log predictive density."""
 
-    def influence(logs: Floats, block: Ints) -> Floats:
-        return np.asarray(np.exp(logs - lpd[block]) - np.square(logs - logs.mean(axis=0)))
+    def influence(logs: Floats, span: slice) -> Floats:
+        spread = np.square(logs - logs.mean(axis=0, dtype=float))
+        return np.asarray((np.exp(logs - lpd[span]) - spread).sum(axis=1))
 
-    return float(np.linalg.norm(_total_noise(posterior, np.arange(len(lpd)), influence, False)))
+    return float(np.linalg.norm(_total_noise(source, influence, False)))
 
 
 def _total_noise(
-    posterior: HasDensity, rows: Ints, influence: Callable[[Floats, Ints], Floats], all_draws: bool
+    source: LogLikelihood, influence: Callable[[Floats, slice], Floats], all_draws: bool
 ) -> Floats:
-    """Sum each draw's ``influence`` over the rows, and then over batches of draws."""
-    draws = len(theta := posterior.sample.theta)
-    if not all_draws:
-        theta = theta[: max(_FEWEST_DRAWS, _CELLS // len(rows))]
+    """Sum each draw's ``influence`` over the rows, and then over batches of draws.
 
-    def block_total(span: slice) -> Floats:
-        return influence(posterior.density.pointwise(theta, rows[span]), rows[span]).sum(axis=1)
-
-    total = sum(thread_map(block_total, block_slices(len(rows), len(theta))), np.zeros(len(theta)))
-    return np.asarray(batch_errors(total) / np.sqrt(len(theta) * draws))
+    Batches are too short for a slow chain, so their size is set by the total's effective draws.
+    """
+    rows = len(source.index)
+    draws = source.draws if all_draws else min(source.draws, max(_FEWEST_DRAWS, _CELLS // rows))
+    parts = thread_map(lambda x: influence(source.first(x, draws), x), block_slices(rows, draws))
+    total = sum(parts, np.zeros(draws))
+    chains = total.reshape(max(source.chains, 1) if draws == source.draws else 1, -1)
+    error = total.std(ddof=1) / np.sqrt(source.draws * relative_efficiency(chains))
+    batches = batch_errors(total)
+    return np.asarray(batches * error / (np.linalg.norm(batches) or 1))

@@ -1,0 +1,1 @@
+"""Latents that belong to single rows: finding them, and integrating them out."""
