@@ -9,7 +9,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from scipy import special
+from scipy import signal, special
 
 import workbench as wb
 from workbench.comparison.cv.estimators.pointwise import psis_loo
@@ -31,7 +31,6 @@ def test_loo_equals_r():
     assert list(loo.pareto_k) == approx(k, abs=1e-8)
     mcse = [2.234677418e-6, 1.631680674e-3, 2.421942309e-2, 0.1670951202, 0.6236950377, 0.83267686]
     assert list(loo.table["mcse"]) == approx(mcse, abs=1e-8)
-    assert wb.loo(LOGS[:, :3]).mcse == approx(0.02427432474)
     assert codes(loo) == ["pareto-k"]
     assert "above 0.67 in 3 of 6 rows (5, 4, 3" in loo.findings[0].message
 
@@ -46,10 +45,27 @@ def test_loo_equals_r_at_a_relative_efficiency(monkeypatch):
     assert list(row) == approx([-10.46052102, 0.2849384203, 1.01044939722])
 
 
-def test_chains_get_their_relative_efficiency():
+@pytest.mark.parametrize("shape", [(4, 1000, 2), (4000, 2)], ids=["chains", "no chains"])
+def test_draws_get_their_relative_efficiency(shape):
     """Each draw is repeated four times, so a quarter are effective and the error doubles."""
     sticky = np.repeat(LOGS[:, 1:3], 4, axis=0)
-    assert wb.loo(sticky.reshape(4, 1000, 2)).mcse / wb.loo(sticky).mcse == approx(2, rel=0.1)
+    slow, shuffled = (
+        wb.loo(sticky.reshape(shape)),
+        wb.loo(np.random.default_rng(0).permutation(sticky)),
+    )
+    assert slow.mcse / shuffled.mcse == approx(2, rel=0.1)
+    assert list(slow.table["mcse"] / shuffled.table["mcse"]) == approx([2, 2], rel=0.1)
+
+
+@pytest.mark.parametrize("score", [wb.loo, wb.waic])
+@pytest.mark.parametrize("correlation", [0, 0.8])
+def test_the_totals_error_is_its_spread_over_repeats(score, correlation):
+    """Over 100 repeats the spread has an error of 7%. Adding the rows' in squares gives 0.7."""
+    rng = np.random.default_rng(0)
+    y, noise = rng.normal(size=30), rng.normal(size=(100, 2, 550))
+    chains = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise)[..., 50:]
+    found = [score(-0.5 * (y - y.mean() - mu[..., None] / np.sqrt(30)) ** 2) for mu in chains]
+    assert np.mean([x.mcse for x in found]) == approx(np.std([x.elpd for x in found]), rel=0.15)
 
 
 def test_waic_equals_r():
