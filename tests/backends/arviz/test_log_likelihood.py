@@ -9,7 +9,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
-from scipy import signal, special
+from scipy import signal, special, stats
 
 import workbench as wb
 from workbench.comparison.cv.estimators.pointwise import psis_loo
@@ -57,15 +57,28 @@ def test_draws_get_their_relative_efficiency(shape):
     assert list(slow.table["mcse"] / shuffled.table["mcse"]) == approx([2, 2], rel=0.1)
 
 
+def normal_location(rows, shape, correlation):
+    """Log-likelihoods of standardised rows, under AR(1) draws of their mean's exact posterior."""
+    rng = np.random.default_rng(0)
+    y, noise = stats.zscore(rng.normal(size=rows)), rng.normal(size=(*shape[:-1], shape[-1] + 99))
+    mu = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise)[..., 99:]
+    return -0.5 * (y - mu[..., None] / np.sqrt(rows)) ** 2
+
+
 @pytest.mark.parametrize("score", [wb.loo, wb.waic])
 @pytest.mark.parametrize("correlation", [0, 0.8])
-def test_the_totals_error_is_its_spread_over_repeats(score, correlation):
-    """Over 100 repeats the spread has an error of 7%. Adding the rows' in squares gives 0.7."""
-    rng = np.random.default_rng(0)
-    y, noise = rng.normal(size=30), rng.normal(size=(100, 2, 550))
-    chains = signal.lfilter([np.sqrt(1 - correlation**2)], [1, -correlation], noise)[..., 50:]
-    found = [score(-0.5 * (y - y.mean() - mu[..., None] / np.sqrt(30)) ** 2) for mu in chains]
-    assert np.mean([x.mcse for x in found]) == approx(np.std([x.elpd for x in found]), rel=0.15)
+def test_the_totals_error_allows_for_shared_and_correlated_draws(score, correlation):
+    """For many rows, a draw's influence on the total is a chi-squared of one degree of freedom."""
+    effective = 20_000 * (1 - correlation**2) / (1 + correlation**2)
+    logs = normal_location(100, (4, 5000), correlation)
+    assert score(logs).mcse == approx(np.sqrt(2 / effective), rel=0.1)
+
+
+@pytest.mark.slow
+def test_the_totals_error_is_its_spread_over_repeats():
+    """Over 400 repeats, the spread has an error of 4%."""
+    found = [wb.loo(logs) for logs in normal_location(20, (400, 2, 400), 0.5)]
+    assert np.mean([x.mcse for x in found]) == approx(np.std([x.elpd for x in found]), rel=0.1)
 
 
 def test_waic_equals_r():

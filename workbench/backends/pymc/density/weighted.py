@@ -6,6 +6,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError
 
+from workbench.backends.pymc.density.censoring import CensoredLikelihood, read_censoring
 from workbench.backends.pymc.density.conditional import DistributionReader
 from workbench.backends.pymc.density.custom_family import nan_as_zero_mass
 from workbench.backends.pymc.density.likelihood import (
@@ -189,7 +190,13 @@ class ModelDensity:
                 "Observe each column as its own variable, and choose one with "
                 "wb.Candidate(model, target=...)."
             )
-        return target.distribution
+        return self.censoring.predicted
+
+    @locked_cached_property
+    def censoring(self) -> CensoredLikelihood:
+        """How the outcome is censored, and its distribution without a bound that it set itself."""
+        [target] = self.likelihood.targets
+        return read_censoring(self.graph, target.distribution, self.graph.data_values[target.y])
 
     def distribution_reader(self, rows: RowSelector) -> DistributionReader:
         """The reader of the outcome's distribution on the rows that ``rows`` selects."""
