@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy_densities import Linear, Toy, normal
 from pytest import approx
-from scipy import special, stats
+from scipy import signal, special, stats
 
 from workbench.comparison.evidence.integration import Integrand
 from workbench.comparison.evidence.tempering import TemperingPath, run_smc
@@ -62,13 +62,30 @@ def test_label_switching_is_counted_from_chains_that_keep_one_order():
     assert result.value == approx(truth, abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("code", "excused"), [("rhat", True), ("low-ess", True), ("divergences", False)]
-)
-def test_label_switching_excuses_poor_mixing_but_not_divergences(code, excused):
+@pytest.mark.parametrize("code", ["rhat", "low-ess", "divergences", "low-bfmi", "draws-in-doubt"])
+def test_label_switching_excuses_poor_mixing_and_nothing_else(code):
     clean, _ = bumps([[-2, 1], [1, -2]], [1, 1], names={"mu": 2})
-    integrand = Integrand(clean.density, clean.chains, (Finding(code, "warning", ""),))
-    assert integrand.bridge_estimate(np.random.default_rng(1)).reliable == excused
+    chains = np.concatenate([clean.chains[:2], clean.chains[2:, :, ::-1]])
+    integrand = Integrand(clean.density, chains, (Finding(code, "error", ""),))
+    result = integrand.bridge_estimate(np.random.default_rng(1))
+    assert result.reliable == (code in ("rhat", "low-ess")) == (code not in codes(result))
+
+
+def slow_chains(persistence, seed):
+    """Three log-gamma variables, whose density has integral 1, by autocorrelated chains."""
+    noise = np.random.default_rng(seed).normal(size=(4, 1500, 3))
+    z = signal.lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], noise, axis=1)[:, 500:]
+    density = Toy(lambda t: (2 * t - np.exp(t)).sum(1), lambda t: 0 * t.sum(1), list("abc"))
+    chains = np.log(special.gammaincinv(2, special.ndtr(z)))
+    integrand = Integrand(density, chains, (Finding("rhat", "warning", ""),))
+    return integrand.bridge_estimate(np.random.default_rng(seed))
+
+
+def test_slow_mixing_leaves_the_bridge_within_its_error_until_it_is_severe():
+    results = [slow_chains(0.88, seed) for seed in range(8)]
+    assert all(codes(result) == {"slow-mixing"} for result in results)
+    assert all(abs(result.value) < 2 * result.mcse < 0.06 for result in results)
+    assert "evidence-unconverged" in codes(slow_chains(0.99, 0))
 
 
 def test_tempering_that_misses_the_draws_own_spike_says_so():

@@ -22,7 +22,10 @@ from workbench.numerics.log_integral import LogIntegral
 _MINOR_SHARE = 0.05  # A judgement: Laplace's approximation serves for modes with this little mass.
 _STARTS = 16  # A budget of time. A basin with a fifth of the prior is missed once in 35.
 _UNCONVERGED = {"bridge-unconverged", "evidence-unconverged"}
-_NOT_FROM_LABEL_SWITCHING = {"divergences"}
+_MIXING = {"rhat", "low-ess"}  # The only findings that slow mixing or label switching can cause.
+# The largest R-hat and least ESS: what Vehtari and others (2021) advise, and a looser pair, a
+# judgement, within which the bridge's error is still calibrated.
+_WELL_MIXED, _MIXED_ENOUGH = (1.01, 400), (1.05, 100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +78,8 @@ class Integrand:
         result = bridge(self._ordered_log_density, chains, rng, gradient=self.gradient)
         if np.isfinite(result.value):
             result = result.multiply(self._missed_modes_factor(result.value, rng))
-        return result.multiply(self.label_factor).with_findings(*self._convergence_findings(chains))
+        convergence = self._convergence_factor(chains, result.reliable)
+        return result.multiply(self.label_factor).multiply(convergence)
 
     def smc_estimate(
         self, prior_mass: LogIntegral, lower_bound: LogIntegral, rng: Rng
@@ -141,18 +145,22 @@ class Integrand:
         )
         return LogIntegral(0.0, 0.0, (Finding("other-modes", "warning", message),))
 
-    def _convergence_findings(self, sorted_chains: Floats) -> Findings:
-        """The draws' serious findings, less those that label switching alone explains."""
-        serious = serious_findings(self.findings)
-        if serious and self.symmetry is not None and _chains_agree(sorted_chains):
-            serious = tuple(f for f in serious if f.code in _NOT_FROM_LABEL_SWITCHING)
+    def _convergence_factor(self, sorted_chains: Floats, passed_checks: bool) -> LogIntegral:
+        """A factor of 1, with the findings and the error that the draws' diagnostics call for."""
+        serious, allowance = serious_findings(self.findings), LogIntegral(0.0, 0.0)
+        mixing = [
+            f for f in serious if f.code in _MIXING and (self.symmetry or f.severity == "warning")
+        ]
+        if mixing and (mild := _mild_mixing_factor(sorted_chains)):
+            serious, allowance = tuple(f for f in serious if f not in mixing), mild
         if not serious:
-            return ()
+            return allowance if passed_checks else LogIntegral(0.0, allowance.mcse)
         message = (
             "The bridge rests on draws that can't be trusted, so its value may be outside its "
             "error. Cure the sampling, or use method='tempered', which doesn't use the draws."
         )
-        return (*serious, Finding("evidence-unconverged", "warning", message))
+        finding = Finding("evidence-unconverged", "warning", message)
+        return LogIntegral(0.0, allowance.mcse, (*serious, finding))
 
 
 def smc_integral(log_density: BatchFn, gradient: BatchFn, points: Floats, rng: Rng) -> LogIntegral:
@@ -168,10 +176,22 @@ def _broad_reference(draws: Floats) -> Elliptical:
     return Elliptical(normal.centre, 3 * normal.factor + np.diag(np.abs(normal.centre)), 8.0)
 
 
-def _chains_agree(chains: Floats) -> bool:
-    """Whether R-hat and ESS pass for every parameter."""
+def _mild_mixing_factor(chains: Floats) -> LogIntegral | None:
+    """A factor of 1 with the error that slow mixing adds, or None if the chains mix too badly."""
     from arviz_stats.base import array_stats
 
-    by_parameter = np.moveaxis(chains, -1, 0)
-    rhat = array_stats.rhat(by_parameter).max() if len(chains) > 1 else 1.0
-    return bool(rhat < 1.02 and array_stats.ess(by_parameter).min() > 200)
+    series = np.moveaxis(chains, -1, 0)
+    halves = series[..., : series.shape[-1] // 2 * 2].reshape(len(series), 2, -1)
+    rhat = array_stats.rhat(series if len(chains) > 1 else halves).max()
+    tails = array_stats.ess(series, method="tail", prob=(0.05, 0.95))
+    ess = np.minimum(array_stats.ess(series), tails).min()
+    if rhat <= _WELL_MIXED[0] and ess >= _WELL_MIXED[1]:
+        return LogIntegral(0.0, 0.0)
+    if not (rhat < _MIXED_ENOUGH[0] and ess >= _MIXED_ENOUGH[1]):
+        return None
+    message = (
+        "The chains mix slowly, but well enough for the bridge, whose error allows for that. "
+        "For an estimate that doesn't use the draws, ask wb.evidence for method='tempered'."
+    )
+    # By the rule of three, so many independent draws can miss a region with this share of the mass.
+    return LogIntegral(0.0, float(3 / ess), (Finding("slow-mixing", "note", message),))
