@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -10,6 +11,7 @@ from scipy import special
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.evaluation.rows import ScoredRows
 from workbench.numerics import sampling_error
+from workbench.numerics.row_weights import EQUAL_WEIGHTS, RowWeights
 
 NON_NEGATIVE = (0.0, math.inf)
 
@@ -25,7 +27,8 @@ class Estimate:
             stands in for rare outcomes that the sample may lack.
         bounds: The least and the most that the metric can be.
         trials: The denominator, where the metric is a proportion of rows.
-        losses: Each row's loss, where the metric is the mean of a user's loss.
+        losses: Each row's loss, where the metric is the mean of a loss that ``assess`` takes too.
+        extremes: The least and the largest of those to allow for, as ``mean_interval`` takes them.
         shift: How far down and up the metric could move if one row were classified differently.
         widening: How much further down and up the interval goes, to allow for a known bias.
         depends_on_model: False for a function of the outcomes alone, on which models can't differ.
@@ -37,6 +40,7 @@ class Estimate:
     bounds: tuple[float, float] = (0.0, 1.0)
     trials: float | None = None
     losses: Floats | None = None
+    extremes: tuple[Any, Any] | None = None
     shift: tuple[float, float] = (0.0, 0.0)
     widening: tuple[float, float] = (0.0, 0.0)
     depends_on_model: bool = True
@@ -47,7 +51,14 @@ class Estimate:
         if not math.isfinite(value) or len(rows) < 2:
             return value, math.nan, math.nan, math.nan
         if self.losses is not None:
-            low, high = sampling_error.mean_interval(self.losses, clusters, self.bounds, level)
+            low, high = sampling_error.mean_interval(
+                self.losses,
+                clusters,
+                self.bounds,
+                level,
+                weights=rows.weights,
+                extremes=self.extremes,
+            )
         elif self.trials is not None:
             low, high = _clopper_pearson(value, self.trials / self._trial_divisor(rows), level)
         else:
@@ -94,24 +105,37 @@ class Estimate:
 
 
 def mean(
-    values: Floats, counterfactual: Floats | None = None, bounds: tuple[float, float] = (0.0, 1.0)
+    values: Floats,
+    counterfactual: Floats | None = None,
+    bounds: tuple[float, float] = (0.0, 1.0),
+    weights: RowWeights = EQUAL_WEIGHTS,
 ) -> Estimate:
     """The mean of the rows' scores. ``counterfactual`` has their scores under other outcomes."""
-    rows, value = len(values), float(np.mean(values))
+    rows, value = len(values), weights.mean(values)
     if not math.isfinite(value):
         return Estimate(value, np.zeros(rows), bounds=bounds)
-    otherwise = None if counterfactual is None else (counterfactual - value) / rows
-    return Estimate(value, (values - value) * sampling_error.row_weight(rows), otherwise, bounds)
+    if counterfactual is not None:
+        counterfactual = weights.in_other_stratum() * (counterfactual - value) / rows
+    return Estimate(value, sampling_error.mean_influence(values, weights), counterfactual, bounds)
 
 
-def proportion(hits: Bools, among: Bools) -> Estimate:
+def proportion(hits: Bools, among: Bools, weights: RowWeights = EQUAL_WEIGHTS) -> Estimate:
     """The share of hits among the selected rows, or NaN if none is selected."""
-    trials = float(among.sum())
-    if trials == 0:
+    trials, total = float(among.sum()), float(weights.apply(among).sum())
+    if total == 0:
         return Estimate(math.nan, np.zeros(len(hits)))
-    value = float((hits * among).sum() / trials)
-    influence = among * (hits - value) * sampling_error.row_weight(trials)
-    return Estimate(value, influence, trials=trials, shift=(1 / trials, 1 / trials))
+    value = float(weights.apply(hits * among).sum() / total)
+    influence = weights.influence(among * (hits - value)) * total_weight(total, trials)
+    if weights.equal:
+        return Estimate(value, influence, trials=trials, shift=(1 / trials, 1 / trials))
+    heaviest = float(weights.values.max())
+    shift = heaviest / (total + heaviest)
+    return Estimate(value, influence, shift=(value * shift, (1 - value) * shift))
+
+
+def total_weight(total: float, rows: float) -> float:
+    """The factor from a deviation to its influence, among rows whose weights sum to ``total``."""
+    return sampling_error.row_weight(rows) * (rows / total) if total else 0.0
 
 
 def macro_average(parts: Sequence[Estimate]) -> Estimate:

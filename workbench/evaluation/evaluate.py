@@ -146,6 +146,7 @@ def evaluate(
             the second.
         loss: A loss with two actions for two classes. It adds the mean loss to the table, marks
             the ROC curve, and sets the confusion matrix's threshold, which is otherwise 0.5.
+            A row exactly at it gets the loss's first action, as in ``wb.decide``.
         clusters: A group for each row, where rows of a group aren't independent. The default is
             the groups that were held out together.
         level: The intervals' confidence.
@@ -188,15 +189,15 @@ def evaluate(
 def _evaluate_binary(data: BinaryScores, loss: LossLike | None, seed: int) -> Evaluation:
     costs = None if loss is None else read_costs(loss, data)
     threshold = 0.5 if costs is None else costs.bayes_threshold
-    predicted = data.p >= threshold
-    rates = binary_rates(data.y, predicted, np.ones_like(predicted), 1.0)
+    predicted = data.p >= threshold if costs is None else costs.predict(data.p)
+    rates = binary_rates(data.y, predicted, np.ones_like(predicted), 1.0, data.rows.weights)
     if costs is not None:
-        rates["loss"] = costs.mean_loss(data.y, predicted)
+        rates["loss"] = costs.mean_loss(data, predicted)
     parts: dict[str, Any] = {
         "calibration": calibration_result(data, seed=seed),
         "roc": roc_result(data, costs),
         "precision_recall": precision_recall_result(data),
-        "confusion": threshold_confusion(data, threshold, rates),
+        "confusion": threshold_confusion(data, threshold, rates, predicted=predicted),
     }
     subject = data.positive, None if costs is None else costs.matrix.tobytes()
     return Evaluation(**_merge_results(*parts.values(), subject=subject), **parts, _scores=data)
@@ -208,8 +209,8 @@ def _evaluate_multiclass(classes: ClassScores) -> Evaluation:
     p_true, p_least = p[np.arange(len(p)), classes.codes], p.min(axis=1)
     squares = 1 + (p * p).sum(axis=1)
     estimates = {
-        "brier": mean(squares - 2 * p_true, squares - 2 * p_least, (0.0, 2.0)),
-        "log_score": mean_log_score(p_true, p_least),
+        "brier": mean(squares - 2 * p_true, squares - 2 * p_least, (0.0, 2.0), rows.weights),
+        "log_score": mean_log_score(p_true, p_least, rows.weights),
     }
     findings = rows.impossible_outcome_findings(p_true == 0)
     proper_scores = Evaluation(**MetricEstimates(estimates, rows).result_fields(findings))

@@ -22,6 +22,9 @@ from workbench.numerics.sampling_error import effective_units, unit_influence
 
 _FEW_UNITS = 15  # A judgement: with fewer, the variance and skewness are too poorly estimated.
 _FALSE_ALARM_RATE = 5e-4  # Of the heavy-tail test. Small, as one table runs it on many metrics.
+# The interval allows for a tail that the predictive expects. Even in one with no variance (Pareto,
+# with index 2), only 1% of samples have a loss over this many times the expected extreme.
+_FORESEEN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +144,11 @@ class MetricResult(Result):
                 "The two results summarise different things. Make both with the same options, "
                 "and the same positive class."
             )
+        if not np.allclose(first.rows.weights.values, second.rows.weights.take(order).values):
+            raise WorkbenchError(
+                "The two results are for different class shares. Give both predictives the same "
+                "with_prevalence."
+            )
         notes = []
         if "log_score" in names and first.log_score_of not in (None, second.log_score_of):
             names.remove("log_score")
@@ -205,6 +213,9 @@ def _is_heavy_tailed(estimate: Estimate, clusters: Ints | None) -> bool:
     The largest is tested against that, with Bonferroni's correction.
     """
     if estimate.counterfactual is not None or math.isfinite(estimate.bounds[1]):
+        return False
+    seen, expected = estimate.losses, estimate.extremes
+    if seen is not None and expected is not None and seen.max() <= _FORESEEN * expected[1]:
         return False
     sizes = np.abs(unit_influence(estimate.influence, clusters))
     if len(sizes) < _FEW_UNITS or sizes.max() <= np.linalg.norm(sizes) / 2:

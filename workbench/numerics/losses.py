@@ -4,6 +4,10 @@ from typing import Any
 
 import numpy as np
 
+# Expected losses tie if they are this close, relative to their terms: what a short sum's rounding
+# accumulates, as a judgement.
+TIE_TOLERANCE = 16 * float(np.finfo(float).eps)
+
 
 def squared(action: Any, outcome: Any) -> Any:
     """(a − y)²."""

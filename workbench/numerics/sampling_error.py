@@ -96,7 +96,7 @@ def mean_interval(
     if not bounded:
         extra_row = tuple(np.maximum(extra_row, _next_record(unit_influence(influence, codes))))
     down, up = interval_margins(influence, codes, level, extra_row, 1 if bounded else _PARTIAL_ROW)
-    return float(max(mean - down, floor)), float(min(mean + up, ceiling))
+    return float(np.clip(mean - down, floor, ceiling)), float(np.clip(mean + up, floor, ceiling))
 
 
 def mean_influence(values: Floats, weights: RowWeights = EQUAL_WEIGHTS) -> Floats:

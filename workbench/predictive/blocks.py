@@ -2,24 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Floats, Ints
 from workbench.distributions.conditional import Conditional, broadcast_parameters
+from workbench.numerics.autocorrelation import autocorrelation_time
+
+# The draws over their effective number, up to which thinning evenly adds at most 10% to an error.
+_NEARLY_EVEN = 1.2
 
 
 @dataclass(frozen=True, eq=False)
 class ModelDraws:
     """One model's conditional distribution on a block of rows, for each posterior draw.
 
-    ``weights`` (draws × rows, each column summing to 1) is None for equal weights.
+    ``weights`` (draws × rows, each column summing to 1) is None for equal weights. After
+    thinning, ``kept`` has each draw's position among all of the model's.
     """
 
     dist: Conditional
     weights: Floats | None = None
+    kept: Ints | None = None
 
     def average(self, values: Floats) -> Floats:
         """The posterior mean of ``values``, which is draws × rows × anything."""
@@ -29,20 +35,32 @@ class ModelDraws:
         return np.asarray((weights * np.where(weights > 0, values, 0)).sum(axis=0))
 
     def thin(self, most: int) -> "ModelDraws":
-        """Thin to at most so many draws, by stratified resampling in proportion to weight."""
-        total, weights = self.dist.shape[0], None
+        """Thin to at most so many draws, by stratified resampling in proportion to weight.
+
+        Weights that are nearly even play no part in the choice, so that every block of rows keeps
+        the same draws.
+        """
+        total, weights = self.dist.shape[0], self.weights
         if total <= most:
             return self
-        if self.weights is None:
-            edges = np.arange(most + 1) * total // most
-            kept = edges[:-1] + (_jitter(most) * np.diff(edges)).astype(int)
-        else:
-            probability = self.weights.mean(axis=1)
-            levels = (np.arange(most) + _jitter(most)) / most * probability.sum()
-            kept = np.searchsorted(probability.cumsum(), levels)
-            weights = self.weights[kept] / probability[kept, None] + 1e-300
+        kept = spaced_draws(total, most)
+        if weights is not None:
+            probability = weights.mean(axis=1)
+            if probability @ probability * total < _NEARLY_EVEN:
+                weights = weights[kept] + 1e-300
+            else:
+                levels = (np.arange(most) + _jitter(most)) / most * probability.sum()
+                kept = np.searchsorted(probability.cumsum(), levels)
+                weights = weights[kept] / probability[kept, None] + 1e-300
             weights /= weights.sum(axis=0)
-        return ModelDraws(self.dist.map_parameters(lambda p: p[kept] if len(p) > 1 else p), weights)
+        dist = self.dist.map_parameters(lambda p: p[kept] if len(p) > 1 else p)
+        return ModelDraws(dist, weights, kept if self.kept is None else self.kept[kept])
+
+
+def spaced_draws(total: int, count: int) -> Ints:
+    """The positions of ``count`` draws spread evenly over ``total``. They may repeat."""
+    edges = np.arange(count + 1) * total // count
+    return np.asarray(edges[:-1] + (_jitter(count) * np.diff(edges)).astype(int))
 
 
 @cache
@@ -63,6 +81,7 @@ class ModelComponent:
         r_eff: The relative efficiency: the effective sample size over the number of draws.
         partition: A label for each row, such as its fold, where rows have different draws.
             ``evaluate`` only ever gets rows of one label.
+        ordered: Whether the draws are in the sampler's order, so that autocorrelation shows.
     """
 
     name: str
@@ -70,6 +89,7 @@ class ModelComponent:
     evaluate: Callable[[Ints], ModelDraws]
     r_eff: float = 1.0
     partition: Ints | None = None
+    ordered: bool = False
 
     def draws_for(self, rows: Ints) -> ModelDraws:
         """Evaluate some rows, with a column for each even if the model treats them all alike."""
@@ -78,6 +98,20 @@ class ModelComponent:
         if part.dist.shape == shape:
             return part
         return replace(part, dist=broadcast_parameters(part.dist, shape))
+
+    def autocorrelation_time(self, part: ModelDraws) -> Floats:
+        """For each row, the longest autocorrelation time of its distribution's parameters."""
+        times = [np.full(part.dist.shape[1], 1 / self.r_eff)]
+
+        def measure(values: Floats) -> Floats:
+            if len(values) > 1:
+                own = autocorrelation_time(values.reshape(len(values), -1), 1 / self.r_eff)
+                times.append(own.reshape(values.shape[1], -1).max(axis=1))
+            return values
+
+        if self.ordered:
+            part.dist.map_parameters(measure)
+        return np.asarray(reduce(np.fmax, times))
 
     def map_distribution(self, change: Callable[[Any, Ints], Conditional]) -> "ModelComponent":
         """The same model, with its conditional distribution replaced by ``change(dist, rows)``."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Ints
 from workbench.distributions.derived import SimulatedOutcomes
-from workbench.predictive.blocks import RowBlock
+from workbench.predictive.blocks import RowBlock, spaced_draws
 from workbench.predictive.grid import QuadratureGrid, quadrature_grid
 from workbench.predictive.predictive import Predictive
 
@@ -15,7 +15,7 @@ from workbench.predictive.predictive import Predictive
 type LossOfRows = Callable[[Ints, Floats], Floats]
 
 # A budget of time. An interval's limit needs only the rough size of an extreme loss.
-_ROWS, _DRAWS = 16, 32
+_ROWS, _DRAWS = 32, 32
 # Twice the standard error of the log of a median of 30 absolute errors is about log 1.5.
 _MEDIAN_MARGIN = 1.5
 
@@ -33,12 +33,16 @@ class PossibleOutcomes:
     probabilities: Floats
 
     @classmethod
-    def from_predictive(cls, predictive: Predictive, sizes: Floats) -> "PossibleOutcomes":
-        """Sample the rows systematically, favouring those in which the loss has a large size."""
-        sizes = np.abs(sizes)
-        chances = (1 + (sizes / sizes.mean() if sizes.any() else 1 + sizes)) / (2 * len(sizes))
-        order = np.argsort(sizes, kind="stable")
-        picks = order[np.searchsorted(chances[order].cumsum(), (np.arange(_ROWS) + 0.5) / _ROWS)]
+    def from_predictive(
+        cls, predictive: Predictive, sizes: Floats | None = None
+    ) -> "PossibleOutcomes":
+        """Take a systematic sample of the rows, which favours any whose loss has a large size."""
+        count, chances = len(predictive), np.ones(len(predictive))
+        picks = spaced_draws(count, min(count, _ROWS))
+        if count > _ROWS and sizes is not None and sizes.any():
+            chances += np.abs(sizes) / np.abs(sizes).mean()
+            order, levels = np.argsort(sizes), (np.arange(_ROWS) + 0.5) / _ROWS * chances.sum()
+            picks = order[np.searchsorted(chances[order].cumsum(), levels)]
         rows, repeats = np.unique(picks, return_counts=True)
         blocks = list(predictive.take(rows).map_blocks(_rough_grid))
         shares = repeats / chances[rows]

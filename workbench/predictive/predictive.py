@@ -73,6 +73,7 @@ class Predictive:
 
         Args:
             p: Rows × classes, or draws × rows × classes. A data frame brings its own labels.
+                An ArviZ variable is read by its dimensions, and ``mcse`` allows for its chains.
             classes: The classes' labels. By default they count from 0.
             index: The rows' labels. By default they are those of ``inputs``, or count from 0.
             inputs: A frame with the columns from which a loss reads costs.
@@ -102,7 +103,7 @@ class Predictive:
 
         Args:
             draws: Draws × rows. A data frame's columns label the rows. An ArviZ variable is read
-                by the names of its dimensions.
+                by the names of its dimensions, and ``mcse`` allows for its autocorrelation.
             weights: A weight for each draw, or for each draw and row. By default they are equal.
             index: The rows' labels. By default they are those of ``inputs``, or count from 0.
             inputs: A frame with the columns from which a loss reads costs.

@@ -8,7 +8,7 @@ import pandas as pd
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
-from workbench.core.labels import as_floats, python_scalar, reorder_rows
+from workbench.core.labels import as_floats, as_pandas, python_scalar, reorder_rows
 from workbench.distributions.conditional import ClassDistribution
 from workbench.distributions.derived import SimulatedOutcomes
 from workbench.predictive.blocks import ModelComponent, ModelDraws
@@ -22,6 +22,10 @@ def class_component(
     p: Any, classes: Any, index: Any, inputs: Any
 ) -> tuple[ModelComponent, pd.Index, tuple[Hashable, ...]]:
     """Make a component from class probabilities, and give the labels of its rows and classes."""
+    ordered = _has_draw_dims(p)
+    if ordered:
+        p, index, classes = _arviz_probabilities(p, index, classes)
+    p = as_pandas(p, inputs.index if index is None and isinstance(inputs, pd.DataFrame) else None)
     if isinstance(p, pd.DataFrame):
         p = _relabel(p, index, "index", 0)
         p = _relabel(p, classes, "classes", 1)
@@ -37,7 +41,7 @@ def class_component(
     labels = _class_labels(classes, values.shape[2])
     _normalise(values, rows)
     model = ModelComponent(
-        "given", len(values), lambda r: ModelDraws(ClassDistribution(values[:, r]))
+        "given", len(values), lambda r: ModelDraws(ClassDistribution(values[:, r])), ordered=ordered
     )
     return model, rows, labels
 
@@ -46,9 +50,16 @@ def draws_component(
     draws: Any, weights: Any, index: Any, inputs: Any
 ) -> tuple[ModelComponent, pd.Index]:
     """Make a component from simulated outcomes, and give the labels of its rows."""
-    if any(name in _DRAW_DIMS for name in getattr(draws, "dims", ())):
+    if ordered := _has_draw_dims(draws):
+        if weights is None or _has_draw_dims(weights):  # Other weights go by the given order.
+            draws = draws.transpose(*_DRAW_DIMS, ..., missing_dims="ignore")
+        if _has_draw_dims(weights):
+            weights = _arviz_weights(weights, draws)
         draws = _arviz_draws_as_frame(draws)
+    draws, weights = (_named_columns(x, index, inputs) for x in (draws, weights))
     if isinstance(draws, pd.DataFrame):
+        if ordered and isinstance(weights, pd.DataFrame) and weights.columns.equals(draws.columns):
+            weights = _relabel(weights, index, "index", 1)
         draws = _relabel(draws, index, "index", 1)
         index = draws.columns
         if isinstance(weights, pd.Series | pd.DataFrame):
@@ -69,11 +80,12 @@ def draws_component(
     def evaluate(r: Any) -> ModelDraws:
         return ModelDraws(SimulatedOutcomes(values[:, r]), None if shares is None else shares[:, r])
 
-    return ModelComponent("given", len(values), evaluate), rows
+    return ModelComponent("given", len(values), evaluate, ordered=ordered), rows
 
 
 def row_inputs(inputs: Any, index: pd.Index) -> pd.DataFrame | None:
     """Check the frame from which a loss reads costs, and put it in the order of the rows."""
+    inputs = as_pandas(inputs, index)
     if not isinstance(inputs, pd.DataFrame | None):
         raise WorkbenchError(f"`inputs` must be a data frame, not a {type(inputs).__name__}.")
     return None if inputs is None else reorder_rows(inputs, index, "`inputs`").copy(deep=False)
@@ -82,7 +94,56 @@ def row_inputs(inputs: Any, index: pd.Index) -> pd.DataFrame | None:
 def is_unlabelled(values: Any, index: Any, inputs: Any) -> bool:
     """Whether nothing names the rows, so that they are numbered from 0."""
     labelled = isinstance(values, pd.DataFrame) or hasattr(values, "dims")
-    return index is None and inputs is None and not labelled
+    return index is None and not isinstance(inputs, pd.DataFrame) and not labelled
+
+
+def _named_columns(values: Any, index: Any, inputs: Any) -> Any:
+    """A polars or pyarrow frame whose columns name the rows, in their order. Else no change.
+
+    Such a frame always has names, such as "column_0", so those that match no row mean nothing.
+    """
+    frame, rows = as_pandas(values), getattr(inputs, "index", None) if index is None else index
+    if frame is values or frame.ndim < 2 or not np.iterable(rows):
+        return values
+    names = [str(label) for label in rows]
+    return frame[names].to_numpy() if sorted(names) == sorted(frame) else values
+
+
+def _has_draw_dims(values: Any) -> bool:
+    return any(name in _DRAW_DIMS for name in getattr(values, "dims", ()))
+
+
+def _arviz_probabilities(p: Any, index: Any, classes: Any) -> tuple[Floats, Any, Any]:
+    """Read an ArviZ variable as draws × rows × classes, with the labels of the last two."""
+    rest = [name for name in p.dims if name not in _DRAW_DIMS]
+    if len(rest) != 2:
+        raise WorkbenchError(
+            f"The probabilities have the dimensions {listing(p.dims)}. Beside those of the draws, "
+            "give one of rows and then one of classes: xr.concat([1 - p, p], 'class') for two."
+        )
+    sums = [np.allclose(p.sum(name), 1, rtol=0, atol=_SUM_TOLERANCE) for name in rest]
+    rows, columns = rest[::-1] if sums == [True, False] else rest
+    p = p.transpose(*(name for name in _DRAW_DIMS if name in p.dims), rows, columns)
+    cells = np.arange(p.sizes[rows] * p.sizes[columns]).reshape(p.shape[-2:])
+    places = pd.DataFrame(cells, p.get_index(rows), p.get_index(columns))
+    places = _relabel(_relabel(places, index, "index", 0), classes, "classes", 1)
+    values = p.to_numpy().reshape(-1, cells.size)[:, places.to_numpy()]
+    named = index is not None or rows in p.indexes
+    return values, places.index if named else None, places.columns
+
+
+def _arviz_weights(weights: Any, draws: Any) -> Any:
+    """Read weights by their dimensions and labels, as a frame like that of the draws."""
+    if not set(weights.dims) <= set(draws.dims):
+        raise WorkbenchError(
+            f"The weights have the dimensions {listing(weights.dims)}, and the draws have "
+            f"{listing(draws.dims)}. Give the weights none that the draws lack."
+        )
+    if any(size != draws.sizes[name] for name, size in weights.sizes.items()):
+        raise WorkbenchError("The weights and the draws differ in size. Give a weight for each.")
+    return _arviz_draws_as_frame(
+        weights.reindex_like(draws).broadcast_like(draws).transpose(*draws.dims)
+    )
 
 
 def _arviz_draws_as_frame(draws: Any) -> Any:

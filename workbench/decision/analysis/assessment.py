@@ -21,8 +21,6 @@ from workbench.predictive.prevalence import prevalence_weights
 from workbench.predictive.summaries import quantile
 
 _FEW_EVENTS = 10  # The usual rule of thumb for a normal approximation to a count.
-# A judgement: where one more costly row would move the mean by this many se, the se says nothing.
-_USELESS_SE = 3
 
 
 @record
@@ -105,10 +103,8 @@ def assess_solution(solution: Solution, y: Any, findings: Findings) -> Assessmen
 
 def assess_losses(solution: Solution, losses: RealisedLosses, findings: Findings) -> Assessment:
     """Summarise a solution's realised losses, and add to its ``findings``."""
-    predictive, promised = (
-        solution.problem.predictive,
-        losses.weights.mean(solution.chosen("expected")),
-    )
+    predictive = solution.problem.predictive
+    promised = losses.weights.mean(solution.chosen("expected"))
     findings += _few_events(losses) + _broken_promise(losses, promised)
     if predictive.origin == "training":
         message = (
@@ -174,10 +170,13 @@ def _number_losses(solution: Solution, losses: Floats, weights: RowWeights) -> R
     predictive, expected = solution.problem.predictive, solution.chosen("expected")
     convex, possible, extremes = isinstance(solution.problem.bound.loss, ConvexLoss), None, None
     if np.isfinite(expected).all():
-        possible = PossibleOutcomes.from_predictive(predictive, expected)
+        # Where all rows have the same costs, the sample is the one that ``evaluate`` takes.
+        alike = convex and all(len(costs) == 1 for costs in solution.problem.bound.parameters)
+        sizes = None if alike and not solution.abstained.any() else expected
+        possible = PossibleOutcomes.from_predictive(predictive, sizes)
         extremes = possible.extreme_losses(solution.losses_of_rows, losses, rescale=convex)
     if convex:
-        span = float(losses.min(initial=0)), math.inf  # Only abstaining can cost less than 0.
+        span = float(expected[solution.abstained].min(initial=0)), math.inf
         return RealisedLosses(losses, predictive.clusters, span, extremes, weights, possible)
     rare = min(1e-3, 0.1 / len(losses))
     levels = [np.asarray(level) for level in (rare, 0.5, 1 - rare)]
@@ -215,8 +214,9 @@ def _few_events(losses: RealisedLosses) -> Findings:
         f"{format_number(worst)}, and one more would add {format_number(shift)} to the mean, whose "
         f"se is {format_number(se)}. Go by the interval, which allows for this, and not by se."
     )
-    severity: Any = "warning" if shift > _USELESS_SE * se else "note"
-    return (Finding("few-costly-events", severity, message),)
+    # The interval is right either way. Only an se that the first such row would overrun misleads.
+    misleads = bounded and not events and shift > 2 * se
+    return (Finding("few-costly-events", "warning" if misleads else "note", message),)
 
 
 def _broken_promise(losses: RealisedLosses, promised: float) -> Findings:

@@ -25,6 +25,7 @@ from workbench.decision.solve.rare_draws import RARE_DRAWS, SIMULATED, rests_on_
 from workbench.decision.solve.search import search_action
 from workbench.display.numbers import decimal_places, format_estimate, format_number
 from workbench.display.result import Result, View, record
+from workbench.numerics.autocorrelation import variance_of_sum
 from workbench.predictive.blocks import ModelDraws, RowBlock
 from workbench.predictive.grid import QuadratureGrid
 from workbench.predictive.predictive import Predictive
@@ -151,12 +152,15 @@ def _error_terms(predictive: Predictive, block: RowBlock, by_draw: RegretByDraw)
     """For each model, each draw's contribution to the Monte Carlo error of the block's total."""
     errors = []
     for model, (part, values) in enumerate(by_draw):
-        r_eff = predictive.components[model].r_eff
-        if len(values) < block.dists[model].shape[0]:
-            r_eff = min(1, r_eff * block.dists[model].shape[0] / len(values))
         weights = block.shares[model] * (1 / len(values) if part.weights is None else part.weights)
-        terms = np.where(weights > 0, weights * (values - part.average(values)), 0)
-        errors.append(terms.sum(axis=1) / np.sqrt(r_eff))
+        terms = np.where(weights > 0, weights * (values - part.average(values)), 0).sum(axis=1)
+        component, full = predictive.components[model], block.parts[model]
+        time = 1 / component.r_eff
+        if part.kept is not None:
+            longest = float(component.autocorrelation_time(full).max())
+            time = max(1, longest * len(terms) / full.dist.shape[0])
+        variance = variance_of_sum(terms[:, None], time, ordered=component.ordered)[0]
+        errors.append(terms * np.sqrt(variance / (terms @ terms or 1)))
     return errors
 
 

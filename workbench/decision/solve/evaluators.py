@@ -15,13 +15,13 @@ from workbench.decision.losses.base import BoundLoss
 from workbench.decision.losses.convex import ClosedFormLoss, PiecewiseLoss
 from workbench.decision.losses.risk_measures import NEUTRAL, RiskMeasure, weighted_mean
 from workbench.distributions.derived import SimulatedOutcomes
+from workbench.numerics.losses import TIE_TOLERANCE
 from workbench.predictive.blocks import ModelDraws, RowBlock
 
 # Draws kept for decision uncertainty where all would be slow: p_best's sd is 0.5 / √400 at most.
 UNCERTAINTY_DRAWS = 400
 NEIGHBOURS = np.array([[0], [-1], [1]])
 _STEP = 1e-3  # For a finite difference. A judgement: near linear, and far above rounding.
-_ROUNDING = 16 * float(np.finfo(float).eps)  # A judgement of what a short sum accumulates.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class ObjectiveValues:
     @cached_property
     def tolerance(self) -> Floats:
         """The objective's rounding error. Actions that differ by less are tied."""
-        return _ROUNDING * np.where(np.isfinite(self.magnitude), self.magnitude, 0)
+        return TIE_TOLERANCE * np.where(np.isfinite(self.magnitude), self.magnitude, 0)
 
 
 @dataclass(frozen=True, eq=False)

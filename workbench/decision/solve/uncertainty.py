@@ -13,6 +13,7 @@ import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.solve.evaluators import LossByDraw, posterior_mean
+from workbench.numerics.autocorrelation import variance_of_sum
 from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
 
 # A judgement: a model with less weight than this is too unlikely for its dissent to matter.
@@ -63,11 +64,29 @@ class DecisionUncertainty:
             if not np.isfinite(values).all():
                 used = np.where(contrast[:, None] != 0, model.influence, 0)
                 values = np.einsum("or,odr->dr", contrast, used)
-            error = _variance_of_mean(values, model.part, self.block.parts[position])
-            error /= self.components[position].r_eff
+            error = self._variance_of_mean(values, position)
             share = self.block.shares[position]
             variance += np.where(share > 0, share**2 * error, 0)
         return np.sqrt(variance)
+
+    def _variance_of_mean(self, values: Floats, position: int) -> Floats:
+        """The variance of a mean over all of a model's draws, from values at those in use."""
+        used, full = self.models[position].part, self.block.parts[position]
+        component, draws = self.components[position], full.dist.shape[0]
+        terms = values - used.average(values)
+        if used.kept is not None:
+            weights = 1 / draws if full.weights is None else full.weights[used.kept]
+            return np.asarray(used.average(weights * terms**2) * self._times[position])
+        if full.weights is not None:
+            terms = np.where(full.weights > 0, terms * full.weights, 0)
+        variance = variance_of_sum(terms, 1 / component.r_eff, ordered=component.ordered)
+        return variance / draws**2 if full.weights is None else variance
+
+    @cached_property
+    def _times(self) -> list[Floats]:
+        """A subsample hides the autocorrelation, so it is read from all the draws' parameters."""
+        pairs = zip(self.components, self.block.parts, strict=True)
+        return [component.autocorrelation_time(part) for component, part in pairs]
 
     def disagree(self, abstain: Floats | None, tol: Floats) -> Bools:
         """Whether no option is best under every model that has some weight."""
@@ -160,14 +179,3 @@ def _chance_between(part: ModelDraws, p: Floats, low: Floats, high: Floats) -> F
     if part.weights is None:
         return np.asarray(inside.view(np.uint8).sum(axis=0, dtype=np.uint32) / len(p))
     return part.average(inside)
-
-
-def _variance_of_mean(values: Floats, used: ModelDraws, full: ModelDraws) -> Floats:
-    """The variance of a mean over all ``full`` draws if independent, from the ``used`` ones."""
-    squares = values - used.average(values)
-    squares *= squares
-    if full.weights is None:
-        return np.asarray(squares.mean(axis=0) / full.dist.shape[0])
-    if len(values) == len(full.weights):
-        return full.average(full.weights * squares)
-    return np.asarray(used.average(squares) * (full.weights**2).sum(axis=0))

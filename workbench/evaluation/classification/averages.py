@@ -24,6 +24,7 @@ from workbench.evaluation.classification.roc import imbalance_findings
 from workbench.evaluation.estimates import macro_average, mean
 from workbench.evaluation.metric_result import MetricEstimates, MetricResult, summary_table
 from workbench.evaluation.rows import read_rows
+from workbench.numerics.row_weights import EQUAL_WEIGHTS
 
 
 @record
@@ -199,14 +200,18 @@ def _average_over_queries(data: BinaryScores, queries: pd.Series) -> MeanAverage
     relevant = np.bincount(codes, data.y).astype(int)
     kept = relevant > 0
     index = pd.Index(names[kept], name="query")
-    values = _precision_sums(data, codes)[kept] / relevant[kept]
+    values = (
+        _precision_sums(data, codes)[kept]
+        / np.bincount(codes, data.rows.weights.apply(data.y))[kept]
+    )
     clusters = None
     if data.rows.clusters is not None:
         groups = pd.Series(data.rows.clusters).groupby(codes)
         if (groups.nunique() > 1).any() or groups.first()[kept].nunique() < 2:
             raise WorkbenchError("Each query must lie in one cluster, and two clusters need one.")
         clusters = pd.factorize(groups.first()[kept])[0]
-    rows = replace(data.rows, truth=pd.Series(relevant[kept], index), clusters=clusters)
+    truth = pd.Series(relevant[kept], index)
+    rows = replace(data.rows, truth=truth, clusters=clusters, weights=EQUAL_WEIGHTS)
     estimates = MetricEstimates({"mean_average_precision": mean(values)}, rows, data.positive)
     findings = _no_positive_findings(names[~kept].tolist(), "query", "queries")
     pointwise = pd.Series(values, index, name="average_precision")
@@ -215,8 +220,9 @@ def _average_over_queries(data: BinaryScores, queries: pd.Series) -> MeanAverage
 
 def _precision_sums(data: BinaryScores, codes: Ints) -> Floats:
     """For each query, Σ precision at its relevant rows, in one sort for all queries."""
-    frame = pd.DataFrame({"query": codes, "rank": -data.p, "y": data.y})
-    steps = frame.groupby(["query", "rank"]).y.agg(["sum", "size"])
+    hits, sizes = map(data.rows.weights.apply, (data.y, np.ones_like(data.y)))
+    frame = pd.DataFrame({"query": codes, "rank": -data.p, "sum": hits, "size": sizes})
+    steps = frame.groupby(["query", "rank"]).sum()
     above = steps.groupby("query").cumsum()
     return np.asarray((steps["sum"] * above["sum"] / above["size"]).groupby("query").sum())
 

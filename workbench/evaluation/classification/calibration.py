@@ -21,6 +21,7 @@ from workbench.evaluation.classification.class_scores import BinaryScores, read_
 from workbench.evaluation.classification.ranking import PLOT_POINTS
 from workbench.evaluation.estimates import NON_NEGATIVE, Estimate, design_effect, mean, proportion
 from workbench.evaluation.metric_result import MetricResult, summary_table
+from workbench.numerics.row_weights import RowWeights
 
 _BAND_CELLS = 1000  # A budget of time: the band fits an isotonic regression to each resample.
 _BAND_RESAMPLES = 1000  # Leaves 25 resamples beyond each end of a 95% band.
@@ -167,18 +168,20 @@ def calibration(
 def calibration_result(data: BinaryScores, bins: Any = None, seed: int = 0) -> Calibration:
     """``calibration``, for scores that have been read already."""
     data.require_probabilities()
-    y, p = data.y, data.p
-    _, step, counts = np.unique(p, return_inverse=True, return_counts=True)
-    fitted = isotonic_regression(np.bincount(step, y) / counts, weights=counts).x[step]
+    y, p, weights = data.y, data.p, data.rows.weights
+    _, step = np.unique(p, return_inverse=True)
+    hits, sizes = (np.bincount(step, weights.apply(x)) for x in (y, np.ones_like(y)))
+    fitted = isotonic_regression(hits / sizes, weights=sizes).x[step]
     # Each holds the rows' squared errors, and then what they would be with the other outcome.
-    own, best, base = (np.stack([(q - y) ** 2, (q - ~y) ** 2]) for q in (p, fitted, y.mean()))
+    forecasts = (p, fitted, data.prevalence)
+    own, best, base = (np.stack([(q - y) ** 2, (q - ~y) ** 2]) for q in forecasts)
     optimism, p_true = _optimism(data, fitted), np.where(y, p, 1 - p)
     estimates = {
-        "brier": mean(own[0], own[1]),
-        "miscalibration": _isotonic_gain(own - best, optimism),
-        "discrimination": _isotonic_gain(base - best, optimism),
+        "brier": mean(own[0], own[1], weights=weights),
+        "miscalibration": _isotonic_gain(own - best, optimism, weights),
+        "discrimination": _isotonic_gain(base - best, optimism, weights),
         "uncertainty": _uncertainty(data, base),
-        "log_score": mean_log_score(p_true, 1 - p_true),
+        "log_score": mean_log_score(p_true, 1 - p_true, weights),
     }
     findings = data.rows.impossible_outcome_findings(p_true == 0)
     findings += _miscalibration_findings(data, estimates) + data.few_event_findings()
@@ -187,37 +190,51 @@ def calibration_result(data: BinaryScores, bins: Any = None, seed: int = 0) -> C
     return Calibration(**fields, binned=binned, _data=data, _recalibrated=fitted, _seed=seed)
 
 
-def mean_log_score(p_true: Floats, p_other: Floats) -> Estimate:
+def mean_log_score(p_true: Floats, p_other: Floats, weights: RowWeights) -> Estimate:
     """The log score, from the probability of each row's true outcome and of a counterfactual."""
     with np.errstate(divide="ignore"):
         losses = 0.0 - np.log(p_true)
     # An outcome that no row had counts as no rarer than 1 / n², to keep the interval finite.
-    return mean(losses, -np.log(np.maximum(p_other, 1 / len(p_true) ** 2)), NON_NEGATIVE)
+    return mean(losses, -np.log(np.maximum(p_other, 1 / len(p_true) ** 2)), NON_NEGATIVE, weights)
 
 
-def _isotonic_gain(gains: Floats, optimism: float) -> Estimate:
+def _isotonic_gain(gains: Floats, optimism: float, weights: RowWeights) -> Estimate:
     """The mean drop in Brier score from an isotonic fit, which overstates the true drop."""
-    estimate = mean(gains[0], gains[1])
+    estimate = mean(gains[0], gains[1], weights=weights)
     return replace(estimate, value=max(estimate.value, 0.0), widening=(optimism, 0.0))
 
 
 def _uncertainty(data: BinaryScores, scores: Floats) -> Estimate:
     """ȳ (1 − ȳ). It is flat at ȳ = ½, so its interval needs a second-order term."""
-    *_, low, high = mean(data.y * 1.0).summary(data.rows)
+    weights = data.rows.weights
+    *_, low, high = mean(data.y * 1.0, weights=weights).summary(data.rows)
     curvature = ((high - low) / 2) ** 2
-    estimate = mean(scores[0], scores[1], (0.0, 0.25))
+    estimate = mean(scores[0], scores[1], (0.0, 0.25), weights)
     return replace(estimate, widening=(curvature / 2, curvature / 4), depends_on_model=False)
 
 
 def _optimism(data: BinaryScores, fitted: Floats) -> float:
     """How much the isotonic fit gains from noise: twice the variance of each level, per row."""
-    _, block, sizes = np.unique(fitted, return_inverse=True, return_counts=True)
-    rate = (np.bincount(block, data.y) + 0.5) / (sizes + 1)
-    variance = rate * (1 - rate)
+    _, block = np.unique(fitted, return_inverse=True)
+    weights, (positive, negative) = data.rows.weights, _class_weights(data)
+    hits, sizes = (np.bincount(block, weights.apply(x)) for x in (data.y, np.ones_like(data.y)))
+    rate = (hits + positive / 2) / (sizes + (positive + negative) / 2)
+    variance = rate * (1 - rate) * (positive * (1 - rate) + negative * rate)
     if data.rows.clusters is not None:
-        totals = pd.Series(data.y - fitted).groupby([block, data.rows.clusters]).sum()
+        errors = pd.Series(weights.apply(data.y - fitted))
+        totals = errors.groupby([block, data.rows.clusters]).sum()
         variance = np.maximum(variance, (totals**2).groupby(level=0).sum().to_numpy() / sizes)
     return float(2 * variance.sum() / len(fitted))
+
+
+def _class_weights(data: BinaryScores) -> tuple[float, float]:
+    """The mean weight of a positive row, and of a negative one."""
+    share = float(data.y.mean())
+    return data.prevalence / share, (1 - data.prevalence) / (1 - share)
+
+
+def _scale_odds(p: Floats, factor: float) -> Floats:
+    return np.asarray(p * factor / (1 + p * (factor - 1)))
 
 
 def _miscalibration_findings(data: BinaryScores, estimates: dict[str, Estimate]) -> Findings:
@@ -245,8 +262,11 @@ def _consistency_band(data: BinaryScores, p: Floats, counts: Ints, seed: int) ->
         _, cell = np.unique(position // 1, return_inverse=True)
     sizes = np.bincount(cell, counts).astype(int)
     centres = np.clip(np.bincount(cell, counts * p) / sizes, 0, 1)
-    hits = rng_for(seed, "consistency band").binomial(sizes, centres, (_BAND_RESAMPLES, len(sizes)))
-    fits = [isotonic_regression(row / sizes, weights=sizes).x for row in hits]
+    # Outcomes are drawn at the rows' own class shares, and fits are moved to the weighted ones.
+    ratio = float(np.divide(*_class_weights(data)))
+    chances, shape = _scale_odds(centres, 1 / ratio).clip(0, 1), (_BAND_RESAMPLES, len(sizes))
+    hits = rng_for(seed, "consistency band").binomial(sizes, chances, shape)
+    fits = [_scale_odds(isotonic_regression(row / sizes, weights=sizes).x, ratio) for row in hits]
     tail = (1 - data.rows.level) / 2
     offsets = np.quantile(fits, [tail, 1 - tail], axis=0) - centres
     widening = np.sqrt(design_effect(data.y - data.p, data.rows.clusters))
@@ -266,9 +286,10 @@ def _bin_table(data: BinaryScores, bins: Any) -> pd.DataFrame:
                 f"bins must be a count up to {_MOST_BINS}, or rising edges that span every "
                 f"probability, not {bins!r}."
             )
-    member, cells = np.searchsorted(edges[1:-1], data.p), []
+    member, cells, weights = np.searchsorted(edges[1:-1], data.p), [], data.rows.weights
     for code in np.unique(member):
         inside = member == code
-        observed, _, low, high = proportion(data.y, inside).summary(data.rows)
-        cells.append((inside.sum(), data.p[inside].mean(), observed, low, high))
+        observed, _, low, high = proportion(data.y, inside, weights).summary(data.rows)
+        p = weights.mean(data.p * inside) / weights.mean(inside)
+        cells.append((inside.sum(), p, observed, low, high))
     return pd.DataFrame(cells, columns=["rows", "p", "observed", "low", "high"])

@@ -1,7 +1,7 @@
 """True classes and their predicted scores, read from arrays, frames or a predictive."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,33 +10,48 @@ import pandas as pd
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
-from workbench.core.findings import Finding, Findings
+from workbench.core.findings import Finding, Findings, gather
 from workbench.core.labels import class_codes
 from workbench.evaluation.classification.ranking import ThresholdCounts
 from workbench.evaluation.estimates import Estimate
 from workbench.evaluation.metric_result import MetricEstimates
 from workbench.evaluation.rows import ScoredRows, read_rows
 from workbench.predictive.predictive import Predictive
+from workbench.predictive.prevalence import prevalence_weights
 
 _FEW_EVENTS = 10  # The usual rule of thumb for a normal approximation to a count.
 
 
 @dataclass(frozen=True, eq=False)
 class BinaryScores:
-    """One class against the rest: whether each row is ``positive`` (y), and its score (p)."""
+    """One class against the rest: whether each row is ``positive`` (y), and its score (p).
+
+    ``labels`` has every class, in the prediction's order.
+    """
 
     rows: ScoredRows
     y: Bools
     p: Floats
     positive: Hashable
-    negatives: tuple[Hashable, ...]
+    labels: tuple[Hashable, ...]
+
+    @property
+    def negatives(self) -> tuple[Hashable, ...]:
+        """The other classes."""
+        return tuple(label for label in self.labels if label != self.positive)
 
     @cached_property
     def counts(self) -> ThresholdCounts:
         """The true and false positives at every threshold. All curves share this one sort."""
         negated, step = np.unique(-self.p, return_inverse=True)
-        tp = np.bincount(step, self.y).cumsum()
-        return ThresholdCounts(self.y, step, -negated, tp, np.bincount(step).cumsum() - tp)
+        weights = self.rows.weights
+        tp, fp = (np.bincount(step, weights.apply(side)).cumsum() for side in (self.y, ~self.y))
+        return ThresholdCounts(self.y, step, -negated, tp, fp, weights)
+
+    @property
+    def prevalence(self) -> float:
+        """The positive class's share of the population that the rows stand for."""
+        return self.rows.weights.mean(self.y)
 
     def collect(self, estimates: Mapping[Any, Estimate]) -> MetricEstimates:
         """Label some estimates as being of this class, on these rows."""
@@ -80,8 +95,8 @@ class ClassScores:
 
     def against_rest(self, code: int) -> BinaryScores:
         """The binary problem of telling one class from all the others."""
-        rest = self.labels[:code] + self.labels[code + 1 :]
-        return BinaryScores(self.rows, self.codes == code, self.p[:, code], self.labels[code], rest)
+        y, labels = self.codes == code, self.labels
+        return BinaryScores(self.rows, y, self.p[:, code], labels[code], labels)
 
     def each_against_rest(self) -> list[BinaryScores]:
         """The binary problem of each class that occurs in the rows."""
@@ -95,8 +110,8 @@ def read_binary(y: Any, p: Any, positive: Hashable, clusters: Any, level: float)
         rows.require_two_classes()
         labels = distinct_labels(rows.truth)
         code = positive_code(labels, positive)
-        truth, rest = class_codes(rows.truth, labels) == code, labels[:code] + labels[code + 1 :]
-        return BinaryScores(rows, truth, rows.read_floats(p, "p"), labels[code], rest)
+        truth = class_codes(rows.truth, labels) == code
+        return BinaryScores(rows, truth, rows.read_floats(p, "p"), labels[code], labels)
     classes = read_classes(rows, p)
     data = classes.against_rest(positive_code(classes.labels, positive))
     rows.require_two_classes()
@@ -115,7 +130,7 @@ def read_classes(rows: ScoredRows, p: Any) -> ClassScores:
     if isinstance(p, Predictive):
         if p.classes is None:
             raise WorkbenchError("This predictive is of a number, not a class. Use wb.evaluate.")
-        p = p.probabilities
+        rows, p = weigh_to_prevalence(rows, p), p.probabilities
     if np.ndim(p) != 2 or np.shape(p)[1] < 2:
         raise WorkbenchError(
             f"p has the shape {np.shape(p)}. Give a frame with a column for each class, or, to "
@@ -127,6 +142,17 @@ def read_classes(rows: ScoredRows, p: Any) -> ClassScores:
         raise WorkbenchError(f"p names a class twice: {listing(labels)}. Give each one column.")
     scores = rows.read_floats(frame, "p")
     return ClassScores(rows, class_codes(rows.truth, labels), scores, labels)
+
+
+def weigh_to_prevalence(rows: ScoredRows, predictive: Predictive) -> ScoredRows:
+    """The rows, weighted to any class shares that ``with_prevalence`` gave their predictive."""
+    weights, findings = prevalence_weights(predictive, rows.truth)
+    if not weights.values.all():
+        raise WorkbenchError(
+            "Some rows are of a class whose new prevalence is 0, so no metric of that class "
+            "exists there. Score the other rows, with predictive.select(mask)."
+        )
+    return replace(rows, weights=weights, findings=gather(rows.findings, findings))
 
 
 def distinct_labels(values: pd.Series) -> tuple[Hashable, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arguments import check_positive
-from workbench.core.arrays import Ints
+from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
 from workbench.display.numbers import format_number
@@ -30,6 +30,7 @@ from workbench.evaluation.classification.predicted_labels import (
 from workbench.evaluation.classification.rates import binary_rates, class_rates, f_score
 from workbench.evaluation.estimates import Estimate, proportion
 from workbench.evaluation.metric_result import MetricEstimates, MetricResult, summary_table
+from workbench.numerics.row_weights import RowWeights
 
 
 @record
@@ -43,7 +44,7 @@ class Confusion(MetricResult):
 
     matrix: pd.DataFrame
     threshold: float | None = None
-    _counts: Ints | None = None  # tn, fp, fn, tp, where one class is the positive one.
+    _counts: Floats | None = None  # From _binary_cells, where one class is the positive one.
 
     @property
     def tn(self) -> int:
@@ -68,7 +69,7 @@ class Confusion(MetricResult):
     @property
     def recall(self) -> float:
         """The share of positive rows that were found: TP / (TP + FN)."""
-        return _hit_rate(self.tp, self.fn)
+        return _hit_rate(*self._cells[1, [3, 2]])
 
     @property
     def tpr(self) -> float:
@@ -78,12 +79,12 @@ class Confusion(MetricResult):
     @property
     def fpr(self) -> float:
         """The false positive rate: FP / (FP + TN)."""
-        return _hit_rate(self.fp, self.tn)
+        return _hit_rate(*self._cells[1, [1, 0]])
 
     @property
     def precision(self) -> float:
         """The share of positive predictions that were right, TP / (TP + FP); NaN if none."""
-        return _hit_rate(self.tp, self.fp)
+        return _hit_rate(*self._cells[1, [3, 1]])
 
     def f_score(self, beta: float = 1.0) -> float:
         """The F score, a weighted harmonic mean of the precision and the recall.
@@ -98,15 +99,19 @@ class Confusion(MetricResult):
             >>> round(wb.metrics.confusion([0, 0, 1, 1], [0, 1, 1, 1]).f_score(2), 3)
             0.909
         """
-        counts, beta = (self.tp, self.fp, self.fn), check_positive("beta", beta)
+        counts, beta = self._cells[1, [3, 1, 2]], check_positive("beta", beta)
         return float(f_score(*counts, beta)) if any(counts) else math.nan
 
     def _count(self, cell: int) -> int:
+        return int(self._cells[0, cell])
+
+    @property
+    def _cells(self) -> Floats:
         if self._counts is None:
             raise WorkbenchError(
                 "No class is the positive one here. Name it with positive=, or read .table."
             )
-        return int(self._counts[cell])
+        return self._counts
 
     def view(self) -> View:
         """The matrix and the rates."""
@@ -187,26 +192,37 @@ def confusion(
     if threshold is not None and (not isinstance(threshold, Real) or math.isnan(threshold)):
         raise WorkbenchError(f"threshold must be a number, not {threshold!r}.")
     cut = 0.5 if threshold is None else float(threshold)
-    rates = binary_rates(data.y, data.p >= cut, np.ones_like(data.y), beta)
+    rates = binary_rates(data.y, data.p >= cut, np.ones_like(data.y), beta, data.rows.weights)
     return threshold_confusion(data, cut, rates)
 
 
 def threshold_confusion(
-    data: BinaryScores, threshold: float, estimates: dict[str, Estimate], findings: Findings = ()
+    data: BinaryScores,
+    threshold: float,
+    estimates: dict[str, Estimate],
+    findings: Findings = (),
+    predicted: Bools | None = None,
 ) -> Confusion:
-    """The confusion matrix of scores cut at a threshold, with ``estimates`` as its table."""
+    """The confusion matrix of scores cut at a threshold, with ``estimates`` as its table.
+
+    ``predicted`` settles the rows that lie exactly at it, which are otherwise positive.
+    """
     rest = data.negatives[0] if len(data.negatives) == 1 else f"not {data.positive}"
-    names = [rest, data.positive]
-    matrix = _cross_tabulate(data.y * 1, (data.p >= threshold) * 1, names, names)
+    names, predicted = (
+        [rest, data.positive],
+        data.p >= threshold if predicted is None else predicted,
+    )
+    matrix = _cross_tabulate(data.y * 1, predicted * 1, names, names)
     fields = data.collect(estimates).result_fields(findings, _undefined_rate_findings(estimates))
-    return Confusion(**fields, matrix=matrix, threshold=threshold, _counts=np.ravel(matrix))
+    cells = _binary_cells(data.y, predicted, np.ones_like(predicted), data.rows.weights)
+    return Confusion(**fields, matrix=matrix, threshold=threshold, _counts=cells)
 
 
 def label_confusion(predicted: PredictedLabels, positive: Hashable, beta: float = 1.0) -> Confusion:
     """The confusion matrix of predicted labels, with one class's rates or every class's."""
     codes, truth, acted = predicted.codes, predicted.truth, ~predicted.abstained
     estimates: dict[str, Estimate] = {}
-    counts, findings = None, list[Finding]()
+    counts, findings, weights = None, list[Finding](), predicted.rows.weights
     if codes is None:
         message = (
             f"The actions {listing(predicted.names)} aren't classes, so there are no rates. Say "
@@ -216,16 +232,21 @@ def label_confusion(predicted: PredictedLabels, positive: Hashable, beta: float 
     elif positive is not None or has_default_positive(predicted.labels):
         code = positive_code(predicted.labels, positive)
         positive, y, y_hat = predicted.labels[code], truth == code, codes == code
-        estimates = binary_rates(y, y_hat, acted, beta)
-        counts = np.bincount((2 * y + y_hat)[acted], minlength=4)
+        estimates = binary_rates(y, y_hat, acted, beta, weights)
+        counts = _binary_cells(y, y_hat, acted, weights)
     else:
-        estimates = class_rates(truth, codes, predicted.labels, beta)
+        estimates = class_rates(truth, codes, predicted.labels, beta, weights)
     if codes is None or not acted.all() or ABSTAIN in predicted.names:
-        estimates["abstained"] = proportion(~acted, np.ones_like(acted))
+        estimates["abstained"] = proportion(~acted, np.ones_like(acted), weights)
     findings += _undefined_rate_findings(estimates)
     fields = MetricEstimates(estimates, predicted.rows, positive).result_fields(tuple(findings))
     matrix = _cross_tabulate(truth, predicted.actions, predicted.labels, predicted.names)
     return Confusion(**fields, matrix=matrix, _counts=counts)
+
+
+def _binary_cells(y: Bools, predicted: Bools, acted: Bools, weights: RowWeights) -> Floats:
+    """TN, FP, FN and TP: as counts of rows, and then as sums of their weights."""
+    return np.stack([np.bincount(2 * y + predicted, w, 4) for w in (acted, weights.apply(acted))])
 
 
 def _cross_tabulate(
@@ -247,5 +268,5 @@ def _undefined_rate_findings(estimates: dict[str, Estimate]) -> Findings:
     return (Finding("undefined-rate", "note", message),)
 
 
-def _hit_rate(hits: int, misses: int) -> float:
-    return hits / (hits + misses) if hits + misses else math.nan
+def _hit_rate(hits: float, misses: float) -> float:
+    return float(hits / (hits + misses)) if hits + misses else math.nan

@@ -9,13 +9,18 @@ from workbench.core.errors import WorkbenchError, listing
 from workbench.evaluation.classification.class_scores import BinaryScores
 from workbench.evaluation.estimates import Estimate, mean
 from workbench.evaluation.protocols import LossLike
+from workbench.numerics.losses import TIE_TOLERANCE
 
 
 @dataclass(frozen=True, eq=False)
 class BinaryCosts:
-    """The cost of each prediction and outcome, as ``matrix[predicted, true]``. 1 is positive."""
+    """The cost of each prediction and outcome, as ``matrix[predicted, true]``. 1 is positive.
+
+    ``positive_first`` says whether the loss lists the positive action before the other.
+    """
 
     matrix: Floats
+    positive_first: bool
 
     @property
     def bayes_threshold(self) -> float:
@@ -28,16 +33,24 @@ class BinaryCosts:
         counts = np.array([[fp[-1] - fp, tp[-1] - tp], [fp, tp]])
         return np.asarray(np.tensordot(self.matrix, counts) / (tp[-1] + fp[-1]))
 
-    def mean_loss(self, y: Bools, predicted: Bools) -> Estimate:
+    def mean_loss(self, data: BinaryScores, predicted: Bools) -> Estimate:
         """The mean loss of these predictions, with the interval that ``assess`` would give.
 
         As there, a row's loss lies within the costs of the actions that were taken.
         """
-        losses = self.matrix[predicted * 1, y * 1]
-        shift = float(np.abs(self.matrix[1] - self.matrix[0]).max() / len(y))
-        possible = self.matrix[np.unique(predicted) * 1]
-        estimate = mean(losses, bounds=(possible.min(), possible.max()))
-        return replace(estimate, shift=(0.0, shift), losses=losses)
+        y, weights = data.y * 1, data.rows.weights
+        losses, possible = self.matrix[predicted * 1, y], self.matrix[np.unique(predicted) * 1]
+        gap = weights.apply(np.abs(self.matrix[1] - self.matrix[0])[y]).max()
+        estimate = mean(losses, None, (possible.min(), possible.max()), weights)
+        extremes = None if weights.equal else (possible.min(axis=0)[y], possible.max(axis=0)[y])
+        return replace(estimate, shift=(0.0, gap / len(y)), losses=losses, extremes=extremes)
+
+    def predict(self, p: Floats) -> Bools:
+        """Whether each row's best action is the positive one. A tie goes to the first."""
+        sizes = np.abs(self.matrix)
+        rounding = TIE_TOLERANCE * (sizes.mean(axis=0) @ [1 - p, p] + sizes.max() / 16)
+        saving = (self.matrix[0] - self.matrix[1]) @ [1 - p, p]
+        return np.asarray(saving >= -rounding if self.positive_first else saving > rounding)
 
 
 def read_costs(loss: LossLike, data: BinaryScores) -> BinaryCosts:
@@ -60,10 +73,13 @@ def read_costs(loss: LossLike, data: BinaryScores) -> BinaryCosts:
             "Use wb.decide."
         )
     matrix = np.asarray(bound.matrix(np.arange(2)[None])[:, 0], dtype=float)
-    matrix = matrix[np.argsort(-matrix[:, 1])]  # The action that suits a positive row goes second.
+    order = np.argsort(-matrix[:, 1])  # The action that suits a positive row goes second.
+    matrix = matrix[order]
     if not (matrix[1, 1] < matrix[0, 1] and matrix[0, 0] < matrix[1, 0]):
         raise WorkbenchError(
             f"Of the actions {listing(actions)}, one is never worse than the other, so no "
             "threshold is needed. Check the costs."
         )
-    return BinaryCosts(matrix)
+    # Zero-one loss takes its actions from the classes, which were bound in another order.
+    listed = loss.bind(data.labels, None).actions or ()
+    return BinaryCosts(matrix, listed[0] == actions[order[1]])

@@ -100,7 +100,7 @@ def net_benefit(
 def net_benefit_result(data: BinaryScores, thresholds: Any = None) -> NetBenefit:
     """``net_benefit``, for scores that have been read already."""
     data.require_probabilities()
-    prevalence = data.y.mean()
+    prevalence = data.prevalence
     if thresholds is None:
         # The coarsest round step that is at most half the prevalence.
         per_unit = next((n for n in (50, 100, 500, 1000, 5000) if n * prevalence >= 2), 10_000)
@@ -125,9 +125,11 @@ class _LazyBenefits(Mapping[float, Estimate]):
 
     def __getitem__(self, threshold: float) -> Estimate:
         acted, odds = self.data.p >= threshold, threshold / (1 - threshold)
-        gains = acted * np.where(self.data.y, 1, -odds)
-        estimate = mean(gains, bounds=(-odds, 1.0))
-        return replace(estimate, shift=(odds / len(gains), 1 / len(gains)))
+        y, weights = self.data.y, self.data.rows.weights
+        gains = acted * np.where(y, 1, -odds)
+        estimate = mean(gains, bounds=(-odds, 1.0), weights=weights)
+        down, up = (weights.apply(side).max() / len(gains) for side in (odds * ~y, y))
+        return replace(estimate, shift=(down, up))
 
     def __contains__(self, threshold: object) -> bool:
         return threshold in self.thresholds

@@ -81,7 +81,7 @@ class PrecisionRecall(MetricResult):
             recall, curve.interpolated, where="pre", color=line.get_color(), linestyle="--",
             linewidth=1, label=f"interpolated {self.interpolated_average_precision:.3f}",
         )  # fmt: skip
-        ax.axhline(self._counts.y.mean(), color=GREY, linewidth=1, linestyle=":")
+        ax.axhline(self._counts.precision[-1], color=GREY, linewidth=1, linestyle=":")
         ax.set(xlabel="recall", ylabel="precision", ylim=(0, 1.03))
         ax.legend(loc="best", frameon=False)
         return ax

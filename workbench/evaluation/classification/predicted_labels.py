@@ -17,6 +17,7 @@ from workbench.evaluation.classification.class_scores import (
     has_class_columns,
     has_default_positive,
     read_classes,
+    weigh_to_prevalence,
 )
 from workbench.evaluation.protocols import DecisionsLike
 from workbench.evaluation.rows import ScoredRows, read_rows
@@ -91,6 +92,7 @@ def _read_decisions(
     labels = decisions.predictive.classes
     if labels is None or "runner_up" not in decisions.table:
         raise WorkbenchError("These decisions are about a number, not a class. Use their assess().")
+    rows = weigh_to_prevalence(rows, decisions.predictive)
     rows = replace(rows, findings=gather(rows.findings, decisions.findings))
     actions = decisions.table.action.astype(object).mask(decisions.table.abstained, ABSTAIN)
     return _read_actions(rows, labels, actions, predicts, strict=False)

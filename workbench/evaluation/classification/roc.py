@@ -140,7 +140,7 @@ def imbalance_findings(data: BinaryScores, auc: float) -> Findings:
     The limits are judgements: a class of under a tenth of the rows, an AUC that would pass as
     acceptable, and more false alarms than true at a useful recall. See Saito and Rehmsmeier (2015).
     """
-    prevalence = data.y.mean()
+    prevalence = data.prevalence
     precision = data.counts.precision[np.searchsorted(data.counts.tpr, 0.8)]
     if prevalence >= 0.1 or auc < 0.7 or precision >= 0.5:
         return ()

@@ -71,18 +71,19 @@ def choose_threshold(
     def choose(tp: Floats, fp: Floats) -> Any:
         """The position of the best threshold, from the true and false positives at each."""
         if precision is not None:
-            reached = tp / np.maximum(tp + fp, 1)
+            reached = tp / np.where(tp > 0, tp + fp, 1)
             # A fold may fall short of the target, and then gets as near as it can.
             return np.where(reached >= min(precision, reached.max()), tp, -1).argmax()
         if recall is not None:
-            return (tp / max(tp[-1], 1) >= recall).argmax()
+            return (tp / (tp[-1] or 1) >= recall).argmax()
         if costs is not None:
             return costs.loss_by_threshold(tp, fp).argmin()
-        return f_score(tp, fp, max(tp[-1], 1) - tp, beta).argmax()
+        return f_score(tp, fp, (tp[-1] or 1) - tp, beta).argmax()
 
     def rates(predicted: Bools) -> dict[str, Estimate]:
-        mean_loss = {} if costs is None else {"loss": costs.mean_loss(data.y, predicted)}
-        return mean_loss | binary_rates(data.y, predicted, np.ones_like(predicted), beta)
+        mean_loss = {} if costs is None else {"loss": costs.mean_loss(data, predicted)}
+        every = np.ones_like(predicted)
+        return mean_loss | binary_rates(data.y, predicted, every, beta, data.rows.weights)
 
     best = choose(np.r_[0, counts.tp], np.r_[0, counts.fp])
     threshold = float(np.r_[np.inf, counts.thresholds][best])
@@ -118,7 +119,7 @@ def _held_out_predictions(
     predicted = np.zeros(len(fold), bool)
     for held_out in (fold == k for k in np.unique(fold)):
         tp, fp = (
-            np.bincount(step[~held_out & side] + 1, minlength=len(data.counts.tp) + 1).cumsum()
+            np.bincount(step + 1, data.rows.weights.apply(~held_out & side)).cumsum()
             for side in (data.y, ~data.y)
         )
         predicted[held_out] = step[held_out] < choose(tp, fp)

@@ -1,7 +1,8 @@
 """Scores of predictions of a number: losses, proper scores, interval coverage and PIT."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,12 @@ from workbench.evaluation.regression.forecasts import forecast_table, interval_e
 from workbench.evaluation.regression.plots import plot_coverage, plot_pit, plot_predictions
 from workbench.evaluation.rows import ScoredRows, read_rows
 from workbench.numerics import losses
+from workbench.predictive.loss_tails import PossibleOutcomes
 from workbench.predictive.predictive import Predictive
+
+# By score: the forecast that is best for it and its loss; the least and largest loss to allow for.
+type LossFunctions = dict[str, tuple[Any, Callable[..., Floats]]]
+type Extremes = dict[str, tuple[float, float]]
 
 
 @record
@@ -121,12 +127,13 @@ def regression(
         numeric = prediction.as_numbers("error")
         forecasts = forecast_table(numeric, truth, delta, quantiles, intervals)
         scores = _pointwise_losses(truth, forecasts, delta, quantiles)
-        return _score_predictive(rows, forecasts, scores, intervals, seed)
+        extremes = _extreme_losses(numeric, forecasts, scores, _loss_functions(delta, quantiles))
+        return _score_predictive(rows, forecasts, scores, extremes, intervals, seed)
     point = rows.read_floats(rows.read_column(prediction, "The prediction"), "The prediction")
     columns = dict.fromkeys(["mean", "huber", 0.5, *quantiles], point)
     forecasts = pd.DataFrame(columns, rows.truth.index)
     scores = _pointwise_losses(truth, forecasts, delta, quantiles)
-    fields = MetricEstimates(_mean_scores(scores), rows).result_fields()
+    fields = MetricEstimates(_mean_scores(scores, {}), rows).result_fields()
     return RegressionScores(**fields, pointwise=scores, _forecasts=forecasts[[0.5]])
 
 
@@ -134,34 +141,64 @@ def _read_levels(name: str, values: Any) -> list[float]:
     return sorted({check_share(f"One of {name}", value) for value in as_list(values)})
 
 
+def _loss_functions(delta: float, quantiles: list[float]) -> LossFunctions:
+    functions: LossFunctions = {
+        "mse": ("mean", losses.squared),
+        "mae": (0.5, losses.absolute),
+        f"huber[{delta:g}]": ("huber", partial(losses.huber, delta=delta)),
+    }
+    for q in quantiles:
+        functions[f"pinball[{q:g}]"] = q, partial(losses.piecewise_linear, under=q, over=1 - q)
+    return functions
+
+
 def _pointwise_losses(
     y: Floats, forecasts: pd.DataFrame, delta: float, quantiles: list[float]
 ) -> pd.DataFrame:
-    columns = {
-        "mse": losses.squared(forecasts["mean"], y),
-        "mae": losses.absolute(forecasts[0.5], y),
-        f"huber[{delta:g}]": losses.huber(forecasts["huber"], y, delta),
-    }
-    for q in quantiles:
-        columns[f"pinball[{q:g}]"] = losses.piecewise_linear(forecasts[q], y, q, 1 - q)
-    return pd.DataFrame(columns)
+    functions = _loss_functions(delta, quantiles).items()
+    return pd.DataFrame({name: loss(forecasts[best], y) for name, (best, loss) in functions})
 
 
-def _mean_scores(scores: pd.DataFrame) -> dict[str, Estimate]:
-    return {
-        name: mean(values.to_numpy(), bounds=(-np.inf if name == "log_score" else 0.0, np.inf))
-        for name, values in scores.items()
-    }
+def _extreme_losses(
+    predictive: Predictive, forecasts: pd.DataFrame, scores: pd.DataFrame, functions: LossFunctions
+) -> Extremes:
+    """How large the predictive expects each loss to get, as ``assess`` allows for."""
+    possible = PossibleOutcomes.from_predictive(predictive)
+
+    def extremes(name: str, best: Any, loss: Callable[..., Floats]) -> tuple[float, float]:
+        actions, realised = forecasts[best].to_numpy(), scores[name].to_numpy()
+        return possible.extreme_losses(
+            lambda rows, y: loss(actions[rows, None], y), realised, rescale=True
+        )
+
+    if not np.isfinite(forecasts["mean"]).all():
+        return {}
+    found = {name: extremes(name, *function) for name, function in functions.items()}
+    return found | {"crps": found["mae"]}  # Far out, the CRPS is the absolute error.
+
+
+def _mean_scores(scores: pd.DataFrame, extremes: Extremes) -> dict[str, Estimate]:
+    def estimate(name: str) -> Estimate:
+        values, floor = scores[name].to_numpy(), -np.inf if name == "log_score" else 0.0
+        found = mean(values, bounds=(floor, np.inf))
+        return replace(found, losses=values, extremes=extremes[name]) if name in extremes else found
+
+    return {name: estimate(name) for name in scores.columns}
 
 
 def _score_predictive(
-    rows: ScoredRows, forecasts: pd.DataFrame, scores: pd.DataFrame, levels: list[float], seed: int
+    rows: ScoredRows,
+    forecasts: pd.DataFrame,
+    scores: pd.DataFrame,
+    extremes: Extremes,
+    levels: list[float],
+    seed: int,
 ) -> RegressionScores:
     """Add what only a whole distribution has: proper scores, interval coverage and the PIT."""
     scores = scores.assign(crps=forecasts["crps"])
     if not forecasts["drawn"].any():
         scores["log_score"] = 0.0 - forecasts["log_density"]
-    estimates, y = _mean_scores(scores), rows.truth.to_numpy(float)
+    estimates, y = _mean_scores(scores, extremes), rows.truth.to_numpy(float)
     covered, cells = {}, []
     for level in levels:
         low, high = (forecasts[end].to_numpy() for end in interval_ends(level))

@@ -1,0 +1,58 @@
+"""The Monte Carlo variance of sums over draws that may be autocorrelated."""
+
+import math
+
+import numpy as np
+
+from workbench.core.arrays import Floats
+
+# Draws are summed in about this many batches, which measure a variance to within about 12%.
+_BATCHES = 128
+_LEAST_BATCH, _LEAST_DRAWS = 4, 64  # Judgements: below these, there is too little to measure.
+_NOISE_LIMIT = 2.5  # In standard errors. About 1% of independent series pass it.
+
+
+def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) -> Floats:
+    """The variance of each column's sum, from centred terms that are draws × columns.
+
+    It is the sum of squares times the autocorrelation time. That is the ``assumed`` one, unless the
+    draws are ``ordered`` as sampled and show a longer one. Chains may follow one another: any that
+    disagree then count as a long autocorrelation.
+    """
+    squares = np.einsum("dc,dc->c", terms, terms)
+    variance = np.asarray(squares * assumed)
+    if not ordered or len(terms) < _LEAST_DRAWS:
+        return variance
+    size = max(_LEAST_BATCH, len(terms) // _BATCHES)
+    count = len(terms) // size
+    sums = terms[: count * size].reshape(count, size, -1).sum(axis=1)
+    limit = 1 + _NOISE_LIMIT * math.sqrt(2 / count)
+    # Batch means are cheap, but see no autocorrelation that lasts longer than a batch.
+    screen = limit * np.minimum(variance, squares * size / 2)
+    if (suspect := np.einsum("bc,bc->c", sums, sums) > screen).any():
+        measured = _initial_sequence_variance(sums[:, suspect]) * len(terms) / (count * size)
+        variance[suspect] = np.where(
+            measured > limit * variance[suspect], measured, variance[suspect]
+        )
+    return variance
+
+
+def autocorrelation_time(draws: Floats, assumed: float) -> Floats:
+    """How many ordered draws of each column are worth one independent draw, as above."""
+    terms = draws - draws.mean(axis=0)
+    squares = np.einsum("dc,dc->c", terms, terms)
+    # What rounding leaves of a constant is no autocorrelation.
+    varies = squares > 1e-20 * len(draws) * draws[0] ** 2
+    ratio = variance_of_sum(terms, assumed, ordered=True) / np.where(varies, squares, 1)
+    return np.where(varies, ratio, assumed)
+
+
+def _initial_sequence_variance(terms: Floats) -> Floats:
+    """Geyer's (1992) initial monotone sequence estimate of the variance of each column's sum."""
+    count = len(terms)
+    power = np.abs(np.fft.rfft(terms, 2 * count, axis=0)) ** 2
+    lags = np.fft.irfft(power, axis=0)[: count - count % 2]
+    pairs = np.minimum.accumulate(lags[::2] + lags[1::2], axis=0).clip(0)
+    # Centring takes the variance that is sought out of each lag that was summed.
+    lost = np.minimum(2 * (pairs > 0).sum(axis=0) / count, 0.5)
+    return np.asarray((2 * pairs.sum(axis=0) - lags[0]) / (1 - lost))
