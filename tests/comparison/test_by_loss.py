@@ -113,7 +113,8 @@ def test_evidence_weights_leave_the_future_out():
     steps = [[model.exact(t, np.arange(20) < t) for model in models] for t in range(5, 20)]
     whole = np.array([evidence(model, 20) for model in models])
     exact = [special.softmax([evidence(model, t) for model in models]) for t in range(5, 20)]
-    assert held_out._divide_out(whole, np.array(steps), 1) == approx(np.array(exact))
+    plan = Plan.by_row("future", pd.RangeIndex(15), horizon=1, time_of=np.arange(15))
+    assert held_out._divide_out(whole, np.array(steps), plan) == approx(np.array(exact))
 
 
 @pytest.mark.parametrize("method", ["stacking", "pseudo-bma"])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from workbench.comparison.compared_models import ComparedModels
 from workbench.comparison.cv.splits import outer_splits
+from workbench.comparison.cv.validate import align_models
 from workbench.comparison.loss_comparison import BASELINE, LossComparison, loss_verdict
 from workbench.comparison.weights.held_out import held_out_average
 from workbench.comparison.weights.methods import model_weights
@@ -17,6 +18,7 @@ from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings, attribute_to, gather
 from workbench.core.seeds import rng_for
 from workbench.decision.analysis.assessment import assess_losses, realised_losses
+from workbench.decision.analysis.censored_baseline import allow_for_censoring, impute_censored
 from workbench.decision.decide import decide
 from workbench.decision.losses.base import BoundLoss, Loss, check_loss
 from workbench.decision.losses.costs import cost_by_row
@@ -33,6 +35,8 @@ _OWN_CODES = (
     "few-costly-events",
     "infinite-expected-loss",
     "simulated-outcomes",
+    "censoring-ignored",
+    "censoring-weighted",
 )
 # With fewer rows that differ than this, the gap's interval rests on too little to be believed.
 _FEWEST_GAPS = 10
@@ -140,16 +144,21 @@ def _baseline_cost(compared: ComparedModels, name: str, loss: Loss, abstain: Any
     held_out, plan = compared.score(name).held_out(), compared.ranking.plan
     whole, model = held_out, compared.models[name]
     if plan.horizon:
-        truth = model.outcome.series()
-        whole = replace(held_out, index=truth.index, inputs=model.data, observed=truth)
+        order = align_models(compared.models).orders[name]
+        truth, censoring = model.outcome.series().iloc[order], model.outcome.censoring
+        inputs = None if model.data is None else model.data.iloc[order]
+        whole = replace(held_out, index=truth.index, inputs=inputs, observed=truth)
+        whole = replace(whole, censoring=censoring and censoring.take(order))
     problem = DecisionProblem.from_arguments(whole, loss)
-    outcomes = problem.encode_outcomes(whole.observed)
+    outcomes = impute_censored(problem.encode_outcomes(whole.observed), whole.censoring)
     strata = None if whole.classes is None else pd.factorize(outcomes)[0]
     parts = outer_splits(plan, rng_for(compared.settings.seed, "baseline folds"), strata)
     cost = None if abstain is None else cost_by_row(abstain, whole.inputs)
     found = best_constant_action(problem.bound, outcomes, cost, parts)
     actions = pd.Series(found.actions[plan.rows], held_out.index).infer_objects()
-    return _HeldOutCost(actions, found.losses[plan.rows], float(pd.Series(found.promised).mean()))
+    bound = problem.bound.take(plan.rows)
+    losses = allow_for_censoring(found.losses[plan.rows], actions, bound, held_out)
+    return _HeldOutCost(actions, losses, float(pd.Series(found.promised).mean()))
 
 
 def _table(costs: dict[str, _HeldOutCost], clusters: Ints | None) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.censoring import Censoring
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings
 from workbench.core.labels import as_floats, class_codes, class_shares, match_to_rows, regular_shape
@@ -45,6 +46,7 @@ class Predictive:
         model_weights: Internal: the components' weights, components × rows or components × 1.
         prevalence: Internal: the class shares that the probabilities are for, where known.
         trained_prevalence: Internal: the training shares, if the probabilities were adjusted.
+        censoring: Internal: where the rows' recorded outcomes are cut off, if the model's were.
         numbered: Internal: whether the rows came with no labels, and were numbered from 0.
 
     The constructor, and every member that is marked as internal, may change in any release.
@@ -64,6 +66,7 @@ class Predictive:
     prevalence: Floats | None = None
     numbered: bool = False
     trained_prevalence: Floats | None = None
+    censoring: Censoring | None = None
 
     @classmethod
     def from_probabilities(
@@ -410,6 +413,7 @@ class Predictive:
             outside=None if self.outside is None else self.outside[positions],
             observed=None if self.observed is None else self.observed.iloc[positions],
             clusters=None if self.clusters is None else self.clusters[positions],
+            censoring=self.censoring and self.censoring.take(positions),
             model_weights=shares if shares.shape[1] == 1 else shares[:, positions],
         )
 

@@ -283,9 +283,10 @@ class Policy(Result):
 
     def _decide_held_out(self, batch: int | None) -> Decisions:
         rows, compared = self._held_out_rows, self._compared
-        order = np.arange(len(rows))
-        if not compared.ranking.plan.horizon:  # The training rows may be sorted.
-            order = rng_for(compared.settings.seed, "batches").permutation(order)
+        if compared.ranking.plan.horizon:
+            order = compared.ranking.plan.rows_in_time
+        else:  # The training rows may be sorted.
+            order = rng_for(compared.settings.seed, "batches").permutation(len(rows))
         return self.rules.decide_in_batches(rows, self.loss, order, batch)
 
     def _cross_validate(self, batch: int | None) -> CrossValidatedAssessment:

@@ -1,7 +1,7 @@
 """What decisions really cost, with an interval that allows for unseen costly events."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings, gather
+from workbench.decision.analysis.censored_losses import uncensored_losses
 from workbench.decision.losses.convex import ConvexLoss
 from workbench.decision.solve.solution import Solution
 from workbench.display.numbers import decimal_places, format_estimate, format_number
@@ -59,8 +60,8 @@ class Assessment(Result):
 class RealisedLosses:
     """Each row's loss, and what is known of the losses that the sample may lack.
 
-    ``possible`` holds the outcomes that a numeric predictive allows. The other attributes are the
-    arguments of ``mean_interval``.
+    ``possible`` holds the outcomes that a numeric predictive allows, and ``findings`` are about
+    censoring. The other attributes are the arguments of ``mean_interval``.
     """
 
     values: Floats
@@ -69,6 +70,7 @@ class RealisedLosses:
     extremes: tuple[Any, Any] | None
     weights: RowWeights
     possible: PossibleOutcomes | None = None
+    findings: Findings = ()
 
     @property
     def mean(self) -> float:
@@ -105,7 +107,7 @@ def assess_losses(solution: Solution, losses: RealisedLosses, findings: Findings
     """Summarise a solution's realised losses, and add to its ``findings``."""
     predictive = solution.problem.predictive
     promised = losses.weights.mean(solution.chosen("expected"))
-    findings += _few_events(losses) + _broken_promise(losses, promised)
+    findings += losses.findings + _few_events(losses) + _broken_promise(losses, promised)
     if predictive.origin == "training":
         message = (
             "These rows trained the model, so the loss on them is too hopeful. Assess a policy by "
@@ -140,9 +142,10 @@ def realised_losses(
     solution: Solution, outcomes: Floats, weights: RowWeights = EQUAL_WEIGHTS
 ) -> RealisedLosses:
     """Each row's loss under its outcome, with the range of losses that the interval allows for."""
-    losses = solution.realised_loss(outcomes[:, None])[:, 0]
-    if solution.problem.predictive.classes is None:
-        return _number_losses(solution, losses, weights)
+    predictive = solution.problem.predictive
+    losses, findings = uncensored_losses(solution.realised_loss, predictive, outcomes)
+    if predictive.classes is None:
+        return replace(_number_losses(solution, losses, weights), findings=findings)
     return _class_losses(solution, losses, outcomes, weights)
 
 

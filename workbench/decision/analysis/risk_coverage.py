@@ -1,5 +1,6 @@
 """The risk–coverage curve (El-Yaniv and Wiener, 2010): the loss as more rows are acted on."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from workbench.core.arrays import Floats
 from workbench.core.findings import Finding, Findings, gather
 from workbench.decision.analysis.assessment import row_weights
+from workbench.decision.analysis.censored_losses import uncensored_losses
 from workbench.decision.solve.solution import Solution
 from workbench.display.plots import GREY, Axes, colour, get_axes
 from workbench.display.result import Result, View, record
@@ -88,7 +90,9 @@ def risk_coverage(solution: Solution, y: Any, findings: Findings) -> RiskCoverag
         "promised": running_mean(solution.best("expected")),
     }
     if outcomes is not None:
-        losses = solution.realised_loss(outcomes[:, None], must_act=True)[:, 0]
+        acting = partial(solution.realised_loss, must_act=True)
+        losses, censored = uncensored_losses(acting, predictive, outcomes)
+        notes += censored
         clusters = None if predictive.clusters is None else predictive.clusters[order]
         columns["loss"] = running_mean(losses)
         columns["se"] = running_standard_error(losses[order], clusters, ordered)

@@ -11,6 +11,7 @@ from workbench.core.arguments import check_finite, check_share
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, gather
+from workbench.decision.analysis.censored_losses import possible_errors
 from workbench.decision.losses.base import Loss
 from workbench.decision.policy.error_control import (
     EVERY_ROW,
@@ -99,7 +100,10 @@ def certify[P](
     widest = replace(rules, threshold=None if rules.abstain is None else EVERY_ROW)
     solution = widest.decide(predictive, loss).solution
     savings = np.where(solution.abstained, np.inf, solution.saving())
-    wrong = is_error(solution, solution.encode_outcomes(None), tolerance)
+    outcomes = solution.encode_outcomes(None)
+    wrong, censored = possible_errors(
+        lambda y: is_error(solution, y, tolerance), predictive, outcomes
+    )
     table = run_threshold_tests(savings, wrong, thresholds(), bound, level)
     passed = table[table.passed]
     meaning = "was not the best" if tolerance is None else f"lost over {tolerance:g}"
@@ -120,7 +124,7 @@ def certify[P](
                 f"{line.threshold:.4g}, the cost at which this coverage is best."
             )
     return Certificate(
-        findings=renew_findings(predictive.findings, findings),
+        findings=renew_findings(predictive.findings, findings + censored),
         certified=line is not None,
         coverage=0.0 if line is None else float(line.coverage),
         error_rate=np.nan if line is None else float(line.error_rate),
