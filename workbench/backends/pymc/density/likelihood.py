@@ -231,7 +231,8 @@ def sum_by_row(terms: Any) -> Any:
 
 def _read_target(graph: ModelGraph, name: str, variable: str) -> Target:
     y, distribution = graph.observed[variable], graph.distributions[variable]
-    if series := factorise_series(distribution, y):
+    shortcuts = not graph.defers_to_pytensor
+    if shortcuts and (series := factorise_series(distribution, y)):
         return Target(name, y, *series)
     terms, missing = graph.terms[variable], graph.missing.get(variable)
     kept, length = (
@@ -240,7 +241,11 @@ def _read_target(graph: ModelGraph, name: str, variable: str) -> Target:
     if missing and missing.ignorable and isinstance(distribution.owner.op, PartialObservedRV):
         distribution = RowSelector(graph, pt.constant(kept)).take(distribution.owner.inputs[0])
         terms = row_log_density(distribution, y)
-    elif _logit(distribution) is not None and np.isin(graph.data_values[y], (0, 1)).all():
+    elif (
+        shortcuts
+        and _logit(distribution) is not None
+        and np.isin(graph.data_values[y], (0, 1)).all()
+    ):
         terms = row_log_density(distribution, y)
     column = one_column_axis(distribution, np.shape(graph.data_values[y]))
     return Target(name, y, terms, distribution, (), kept, length, column)

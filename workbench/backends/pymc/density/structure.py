@@ -12,6 +12,7 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
+from pytensor.tensor.type import DenseTensorType
 
 from workbench.backends.pymc.density.likelihood import Likelihood
 from workbench.backends.pymc.density.series import find_lags
@@ -72,7 +73,7 @@ def _data_columns(graph: ModelGraph, distribution: Any, rows: int) -> Iterator[F
             x: None for x in node.inputs if x not in varying and (mixed or _is_leaf_or_slice(x))
         }
         varying.update(node.outputs if mixed else ())
-    arrays = [x for x in data if isinstance(x, pt.TensorVariable) and 1 <= x.ndim <= 2]
+    arrays = [x for x in data if isinstance(x.type, DenseTensorType) and 1 <= x.ndim <= 2]
     for array in graph.at(graph.start, *arrays):
         if len(array) == rows:
             yield from np.asarray(array, float).reshape(rows, -1).T
