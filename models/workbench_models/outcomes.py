@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from workbench.core.arguments import check_count
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.spelling import describe_alike
@@ -164,7 +165,7 @@ def _class_count_advice(labels: Sequence[Label]) -> str:
 def check_class_order(classes: object) -> tuple[Label, ...]:
     """The user's list of classes as plain labels, if it has two or more and no repeats."""
     if isinstance(classes, list | tuple | range | np.ndarray | pd.Index):
-        labels = tuple(map(levels.as_label, classes))
+        labels = tuple(map(levels.as_label, check_count("classes", classes, MOST_CLASSES)))
         if len(set(labels)) == len(labels) > 1:
             return labels
     raise WorkbenchError(f"classes must list two or more labels, each once, not {classes!r:.200}.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,15 @@ def check_whole(name: str, value: Any, least: float = 1, most: float = math.inf)
         span = f" from {least:,} to the limit of {most:,.0f}" if most < math.inf else span
         raise WorkbenchError(f"{name} must be a whole number{span}, not {value!r}.")
     return int(value)
+
+
+def check_count(name: str, values: Any, most: int) -> Any:
+    """Refuse a collection of over ``most`` values, before a range or an array is made a list."""
+    if pd.api.types.is_list_like(values) and (count := length_hint(values)) > most:
+        raise WorkbenchError(
+            f"{name} has {count:,} values, past the limit of {most:,}. Give fewer."
+        )
+    return values
 
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:

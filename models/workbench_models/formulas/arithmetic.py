@@ -69,7 +69,7 @@ def _operation(node: Node) -> Callable[..., Any]:
         case "call" if node.value in _FUNCTIONS and len(node.parts) == 1:
             return _FUNCTIONS[node.value]
     if advice := term_advice(node):
-        raise WorkbenchError(f"A formula can't hold {node}. {advice}")
+        raise WorkbenchError(f"Can't compute {node}. {advice}")
     raise WorkbenchError(
         f"Can't compute {node}. Arithmetic takes columns, numbers, + - * / ^, comparisons, and "
         f"these functions of one argument: {', '.join(_FUNCTIONS)}. A whole variable can also be "

@@ -70,13 +70,7 @@ class Design:
             for block in _new_blocks(term_name(term), tuple(variables[n] for n in term), spanned)
         ]
         widths = [block.width for block in self._blocks]
-        if sum(widths) > MOST_COLUMNS:
-            widest = max(self._blocks, key=lambda block: block.width)
-            raise WorkbenchError(
-                f"The formula makes {sum(widths):,} columns ({widest.width:,} for {widest.term}), "
-                f"past the limit of {MOST_COLUMNS:,}. Use fewer terms, or write (1 | g) for a "
-                "large factor."
-            )
+        check_widths([(block.width, block.term) for block in self._blocks])
         self._variables = {v: None for block in self._blocks for v in block.variables}
         # Centring v in v:w adds a multiple of w, so it changes a model that lacks w.
         fixed_zero = {v for subspace in spanned for v in subspace if subspace - {v} not in spanned}
@@ -164,6 +158,16 @@ class Design:
             start += block.width
         order = sorted(places, key=lambda key: sorted((v.name, j) for v, j in key))
         return table[[places[key] for key in order]]
+
+
+def check_widths(widths: Sequence[tuple[int, str]]) -> None:
+    """Refuse too many columns, given their number and term for each part of a design."""
+    if (total := sum(width for width, _ in widths)) > MOST_COLUMNS:
+        width, term = max(widths)
+        raise WorkbenchError(
+            f"The formula makes {total:,} columns ({width:,} for {term}), past the limit of "
+            f"{MOST_COLUMNS:,}. Use fewer terms, or write (1 | g) for a large factor."
+        )
 
 
 def _recode(variable: Variable, full: bool, shifted: bool) -> Floats:

@@ -1,5 +1,6 @@
 """A formula's right-hand side, with the levels, knots and scaling of the training rows."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,10 @@ from workbench_models.formulas.columns import (
     evaluate_rows,
     finite_numbers,
 )
-from workbench_models.formulas.design import Design
-from workbench_models.formulas.expansion import Formula, read_formula
+from workbench_models.formulas.design import Design, check_widths
+from workbench_models.formulas.expansion import Formula, read_formula, term_name
 from workbench_models.formulas.stored import Label, StoredValue
-from workbench_models.formulas.variables import learn_variable, restore_variable
+from workbench_models.formulas.variables import fewest_columns, learn_variable, restore_variable
 
 
 def read_formula_and_rows(text: str, data: pd.DataFrame) -> tuple[Formula, pd.DataFrame]:
@@ -36,6 +37,8 @@ def sum_offsets(formula: Formula, frame: pd.DataFrame) -> Floats:
 
 def learn_predictors(formula: Formula, frame: pd.DataFrame) -> dict[str, Any]:
     """Each variable's levels, knots and scaling, and each numeric column's range, as JSON."""
+    # Before any spline is fitted. Design checks again, once the factors' levels are known.
+    check_widths([(math.prod(map(fewest_columns, t)), term_name(t)) for t in formula.terms])
     learnt = {node: learn_variable(node, frame) for node in formula.variables()}
     numeric = [name for node in learnt if "levels" not in learnt[node] for name in node.names()]
     ranges = {name: TrainingRange.of(finite_numbers(frame[name])) for name in numeric}

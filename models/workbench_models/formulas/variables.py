@@ -82,6 +82,11 @@ class _Transform:
     knots: tuple[float, ...] | None = None
     reference: Label | None = None
 
+    @property
+    def width(self) -> int:
+        """The number of a polynomial's or a spline's columns, and otherwise 1."""
+        return self.inner_knots + (self.degree if self.function in ("bs", "poly") else 1)
+
 
 def check_variable(node: Node) -> None:
     """Refuse a variable that calls anything but the documented functions."""
@@ -89,6 +94,11 @@ def check_variable(node: Node) -> None:
     check_expression(source)
     if not any(source.names()):
         raise WorkbenchError(f"{node} reads no column of the data.")
+
+
+def fewest_columns(node: Node) -> int:
+    """How many columns a variable makes, as far as the formula tells: for a factor, 1."""
+    return _read_transform(node).width
 
 
 def exchangeable_contrasts(contrasts: int) -> Floats:
@@ -202,8 +212,7 @@ def _learn_basis(transform: _Transform, node: Node, x: Floats, distinct: Floats)
         return {"mean": x.mean().item(), "sd": x.std(ddof=1).item()}
     if not transform.function:
         return {}
-    width = transform.inner_knots + (1 if transform.function == "ns" else transform.degree)
-    if len(distinct) <= width:
+    if len(distinct) <= (width := transform.width):
         raise WorkbenchError(
             f"{node} needs more than {width} different values, and the data have "
             f"{len(distinct)}. Lower its degree or df."

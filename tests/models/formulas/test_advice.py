@@ -65,3 +65,10 @@ def test_the_advised_terms_work(term):
 def test_an_outcome_of_another_kind(family, outcome, advice):
     with pytest.raises(WorkbenchError, match=advice):
         family(f"{outcome} ~ z").build(ROWS)
+
+
+def test_limits_are_checked_before_any_work():
+    with pytest.raises(WorkbenchError, match="limit of 100"):
+        wm.ordinal("y ~ x", classes=range(10**12))
+    with pytest.raises(WorkbenchError, match="limit of 1,000"):  # Not that the rows are too few.
+        wm.linear("y ~ bs(x, df=100) * ns(z, df=100)").build(ROWS)
