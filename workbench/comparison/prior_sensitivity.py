@@ -16,7 +16,7 @@ from workbench.comparison.evidence.bayes_factors import (
 )
 from workbench.comparison.evidence.estimator import EvidenceEstimator
 from workbench.comparison.evidence.sensitivity_result import PriorSensitivity
-from workbench.core.arguments import as_list, check_known
+from workbench.core.arguments import as_list, check_count, check_known
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, gather, serious_findings
@@ -130,7 +130,7 @@ def _mean_prior_ratio(log_ratios: Floats) -> LogIntegral | None:
 
 
 def _check_factors(factors: Iterable[float]) -> list[float]:
-    given = as_list(factors)
+    given = as_list(check_count("factors", factors, 1000))  # Each needs every model's evidence.
     if not given or not all(isinstance(f, Real) and 1e-6 <= float(f) <= 1e6 for f in given):
         raise WorkbenchError(
             f"factors must be numbers from 1e-6 to 1e6, not {listing(given) or 'none'}."
