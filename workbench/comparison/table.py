@@ -14,9 +14,6 @@ from workbench.comparison.weights.methods import stacking_weights
 from workbench.core.findings import Findings, attribute_to, gather, serious_findings
 from workbench.display.tables import Table
 
-# A gap in elpd of under one nat is too small to change any conclusion.
-_WAIC_AGREES_WITH_LOO = 1
-
 
 def comparison_table(
     compared: ComparedModels, criteria: Collection[str]
@@ -42,8 +39,8 @@ def comparison_table(
         parts.append(weights.to_frame())
     names = [*compared.models, *(failure.model for failure in compared.failures)]
     table = _best_first(pd.concat([part.reindex(names) for part in parts], axis=1))
-    if ranking and compared.scheme is None:
-        waic_findings = _soften_where_loo_agrees(waic_findings, table)
+    if ranking:
+        waic_findings = _soften_where_validated(waic_findings, ranking.scores)
     fitting = (attribute_to(name, model.findings) for name, model in compared.models.items())
     score_findings = gather(*fitting, ranking.findings if ranking else ())
     words, verdict_findings = verdict(
@@ -86,12 +83,10 @@ def _best_first(table: pd.DataFrame) -> pd.DataFrame:
     return table.loc[keys.sort_values(list(signs), kind="stable").index].astype(float)
 
 
-def _soften_where_loo_agrees(findings: Findings, table: pd.DataFrame) -> Findings:
-    """WAIC's own warning is only a note where LOO, beside it, shows that it is close."""
-    gaps = (table["elpd"] - table.get("elpd_waic", table["elpd"])).abs()
-    agrees = gaps < _WAIC_AGREES_WITH_LOO
+def _soften_where_validated(findings: Findings, validated: Collection[str]) -> Findings:
+    """WAIC's own warning is only a note for a model that cross-validation ranks."""
     return tuple(
-        replace(f, severity="note") if f.code == "waic-variance" and agrees[f.model] else f
+        replace(f, severity="note") if f.code == "waic-variance" and f.model in validated else f
         for f in findings
     )
 

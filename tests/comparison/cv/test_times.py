@@ -83,6 +83,13 @@ def test_weights_and_baselines_learn_from_earlier_times_alone():
     assert all(time[train].max() <= time[test].min() - 2 for train, test in splits)
 
 
+def test_models_may_hold_their_rows_in_different_orders():
+    model = line(80, index=pd.RangeIndex(80), data=panel())
+    models = {"a": model, "b": model.reordered(np.arange(80)[::-1])}
+    comparison = compare(models, criteria="loo", validation=wb.cv.future(15, time="day"))
+    assert np.abs(comparison.difference("a", "b").pointwise).max() < 0.05
+
+
 def test_a_lag_in_rows_is_measured_in_times():
     data = panel().sort_values("day", ignore_index=True)
     models = {"m": line(80, data=data, structure=Structure(lags=(4,)))}

@@ -14,7 +14,7 @@ from workbench.core.findings import Finding
 from workbench.core.model import Adapter, CanRefit, FittedModel, require
 from workbench.core.seeds import derive_seed
 from workbench.parallel.settings import Runner
-from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
+from workbench.predictive.blocks import ModelDraws, RowBlock
 from workbench.predictive.predictive import Predictive
 
 
@@ -82,7 +82,7 @@ def _concatenate(parts: list[Predictive]) -> Predictive:
         return components[part].draws_for(rows - starts[part])
 
     draws = max(component.draws for component in components)
-    joined = ModelComponent(components[0].name, draws, evaluate, components[0].r_eff, part_of)
+    joined = replace(components[0], draws=draws, evaluate=evaluate, partition=part_of)
     index = parts[0].index.append([part.index for part in parts[1:]])
     findings = tuple(finding for part in parts for finding in part.findings)
     return replace(

@@ -22,6 +22,7 @@ from workbench.core.arrays import Ints, Rng
 from workbench.core.errors import WorkbenchError, plural
 from workbench.core.findings import Findings
 from workbench.core.outcome import Outcome
+from workbench.core.spelling import alike_label_findings
 from workbench.numerics.folds import assign_folds
 
 # At a second or more each, further refits would take longer than anyone would wait.
@@ -169,11 +170,11 @@ class Groups(Scheme):
         if self.folds:
             method = f"{self.folds}-fold cross-validation by group"
             fold_of = assign_folds(np.zeros(len(names)), self.folds, rng)[codes]
+        findings = alike_label_findings(labels.rename(labels.name or "labels"), names)
+        more: dict[str, Any] = {"fold_of": fold_of, "cluster_of": codes, "findings": findings}
         if self.joint:
-            return Plan(method, outcome.index, names, codes, fold_of, codes, joint=True)
-        return Plan.by_row(
-            f"{method}, row by row", outcome.index, fold_of=fold_of, cluster_of=codes
-        )
+            return Plan(method, outcome.index, names, codes, joint=True, **more)
+        return Plan.by_row(f"{method}, row by row", outcome.index, **more)
 
 
 @dataclass(frozen=True, repr=False)

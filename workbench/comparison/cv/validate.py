@@ -32,7 +32,7 @@ def rank_by_validation(models: Models, scheme: Scheme | None, seed: int, runner:
             "wb.cv.groups(labels) or wb.cv.future(after=n)."
         )
     chosen, alignment = scheme or loo(), align_models(models)
-    if isinstance(chosen, Future):
+    if isinstance(chosen, Future) and chosen.time is None:
         _check_one_order(alignment)
     frames = [
         model.data.iloc[alignment.orders[name]]
@@ -65,7 +65,8 @@ def _check_one_order(alignment: RowAlignment) -> None:
     if odd := [name for name, order in alignment.orders.items() if (np.diff(order) < 0).any()]:
         raise WorkbenchError(
             f"The rows of {listing(odd)} are in another order than those of "
-            f"{alignment.reference!r}. wb.cv.future needs every model's rows in one order."
+            f"{alignment.reference!r}. wb.cv.future needs every model's rows in the order of time, "
+            "or else each row's time: wb.cv.future(..., time=...)."
         )
 
 
