@@ -10,6 +10,9 @@ from workbench.parallel.settings import fresh_seed
 
 type LossFunction = Callable[[Any, Any], Any]
 
+# A judgement: each is a call of Python code, and this many give a share to within 0.0002.
+MOST_REPLICATIONS = 10_000_000
+
 
 def resolve_seed(seed: int | None) -> int:
     """The user's seed, or a fresh one if they gave none."""

@@ -16,7 +16,7 @@ from workbench.core.seeds import rng_for
 from workbench.display.numbers import format_estimate, format_number
 from workbench.display.plots import GREY, Axes, colour, get_axes
 from workbench.display.result import Result, View, record
-from workbench.frequentist.arguments import resolve_seed
+from workbench.frequentist.arguments import MOST_REPLICATIONS, resolve_seed
 
 _MOST_ROWS = 10**18  # bisection needs a range whose length fits a signed 64-bit integer
 _FALSE_ALARM = 0.001  # how often a valid bound may be called violated: rare, as that is an error
@@ -146,7 +146,7 @@ class GeneralisationBound(Result):
         """
         if not callable(gap):
             raise WorkbenchError(f"gap is {gap!r}. Give a function gap(n, rng).")
-        total = check_whole("replications", replications, 100)
+        total = check_whole("replications", replications, 100, MOST_REPLICATIONS)
         rng = rng_for(resolve_seed(seed), "bound")
         gaps = np.array([np.max(np.abs(gap(self.n, rng))) for _ in range(total)], float)
         if not np.isfinite(gaps).all():

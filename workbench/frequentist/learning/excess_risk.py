@@ -16,11 +16,12 @@ from workbench.display.numbers import format_estimate
 from workbench.display.plots import Axes, colour, escape_label, get_axes
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
-from workbench.frequentist.arguments import LossFunction, resolve_seed
+from workbench.frequentist.arguments import MOST_REPLICATIONS, LossFunction, resolve_seed
 from workbench.frequentist.learning.hypotheses import LearningSample, check_classes, check_sample
 from workbench.numerics.sampling_error import standard_error
 
 _PARTS = ("approximation", "estimation")
+_MOST_POPULATION = 250_000_000  # A budget of memory: 2 GB for each column of floats.
 _TEST_ROWS = 2000  # for each replication; a judgement, whose noise is counted in mcse
 _ROUNDING = 1e-12  # differences of risk this small come from floating point
 
@@ -124,11 +125,14 @@ def excess_risk(
         >>> result.table.loc["cuts", ["approximation", "estimation"]].round(2).to_dict()
         {'approximation': 0.2, 'estimation': 0.0}
     """
-    seed, n = resolve_seed(seed), check_whole("n", n)
-    replications = check_whole("replications", replications, 20)
+    seed, n = resolve_seed(seed), check_whole("n", n, most=_MOST_POPULATION // 50)
+    replications = check_whole("replications", replications, 20, MOST_REPLICATIONS)
     # Estimation error falls as 1/n or 1/√n, so at 50 n rows little of it is left in h*.
     population = max(50 * n, 20_000) if population is None else population
-    population, by_name = check_whole("population", population, 8 * n), check_classes(classes, seed)
+    population, by_name = (
+        check_whole("population", population, 8 * n, _MOST_POPULATION),
+        check_classes(classes, seed),
+    )
 
     def draw(size: int, *purpose: object) -> LearningSample:
         rows = simulate(size, rng_for(seed, "excess", *purpose))

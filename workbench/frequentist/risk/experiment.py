@@ -11,7 +11,13 @@ from workbench.core.arguments import check_whole
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError
 from workbench.core.seeds import rng_for
-from workbench.frequentist.arguments import LossFunction, annotate_errors, key_by_text, resolve_seed
+from workbench.frequentist.arguments import (
+    MOST_REPLICATIONS,
+    LossFunction,
+    annotate_errors,
+    key_by_text,
+    resolve_seed,
+)
 from workbench.frequentist.risk.replications import Replications, Run
 from workbench.numerics.losses import squared
 
@@ -40,7 +46,7 @@ class Experiment:
         for name, function in [*self.estimators.items(), ("simulate", simulate), *optional]:
             if not callable(function):
                 raise WorkbenchError(f"{name!r} is a {type(function).__name__}. Give a function.")
-        self._replications = check_whole("replications", replications, 100)
+        self._replications = check_whole("replications", replications, 100, MOST_REPLICATIONS)
         self._seed = resolve_seed(seed)
 
     def run_at(self, parameter: Any, n: int, *purpose: object, only: str | None = None) -> Run:

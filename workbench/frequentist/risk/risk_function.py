@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from workbench.core.arguments import check_choice, check_whole
+from workbench.core.arguments import check_choice, check_count, check_whole
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, gather
 from workbench.core.labels import regular_shape
@@ -126,6 +126,7 @@ def _check_grid(parameters: Any) -> dict[Hashable, Any]:
     """The user's parameters, by label."""
     if not np.iterable(parameters):
         return {parameters: parameters}
+    check_count("parameters", parameters, 100_000)  # Each takes 100 replications or more.
     if not isinstance(parameters, Mapping):
         parameters = {_default_label(theta): theta for theta in parameters}
     if not parameters:

@@ -131,7 +131,7 @@ def likelihood_ratio_test(
         (0.19, 1, 0.66)
     """
     check_choice("method", method, ("chi-squared", "bootstrap"))
-    replications = check_whole("replications", replications, 19)
+    replications = check_whole("replications", replications, 19, 1_000_000)  # Each is two fits.
     pair = pair_fits(null_fit, full_fit)
     settings = null_fit.settings.override(seed, executor, progress)
     maxima = null, full = _maximise(pair.null), _maximise(pair.full)
