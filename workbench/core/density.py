@@ -119,6 +119,7 @@ class Structure:
         side_rows: How many observations the likelihood has beside the outcome's.
         summed: Whether a likelihood potential is one number, of unknown observations.
         row_potentials: The likelihood potentials, where they have a term for each of some rows.
+        potential_findings: Doubts about those potentials, which bear on every criterion.
         stacked: Whether the rows are several variables' end to end, and so not in the data's order.
         cost: Where latents are integrated out, how many numbers are worked out for one point.
     """
@@ -132,6 +133,7 @@ class Structure:
     side_rows: int = 0
     summed: bool = False
     row_potentials: tuple[str, ...] = ()
+    potential_findings: Findings = ()
     stacked: bool = False
     imputed: tuple[str, ...] = ()
     learnt_priors: tuple[str, ...] = ()

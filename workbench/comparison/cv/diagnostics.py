@@ -1,6 +1,6 @@
 """The findings of cross-validation and WAIC, and the reasons why a scheme doesn't apply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -58,7 +58,8 @@ def check_scheme_applies(model: Adapter, scheme: Scheme | None, time_of: Ints | 
 
 
 def potential_findings(structure: Structure | None) -> Iterator[Finding]:
-    """A warning if the user has not said whether a Potential is prior or likelihood."""
+    """Warnings of a Potential with no role, or whose terms may not be the rows' log densities."""
+    yield from structure.potential_findings if structure else ()
     if structure and structure.undeclared:
         message = (
             f"The Potential {listing(structure.undeclared)} has no role, so cross-validation, "
@@ -66,6 +67,21 @@ def potential_findings(structure: Structure | None) -> Iterator[Finding]:
             "which it is, with wb.Candidate(model, potentials=...)."
         )
         yield Finding("undeclared-potential", "warning", message)
+
+
+def unknown_outcome_findings(models: Mapping[str, Adapter]) -> Iterator[Finding]:
+    """A warning of each model among several whose outcome is hidden in a Potential."""
+    for name, model in models.items() if len(models) > 1 else ():
+        if not isinstance(model, HasDensity) or model.outcome.values.size:
+            continue
+        structure = model.density.structure
+        if structure.row_potentials and not structure.potential_findings:
+            message = (
+                f"The Potential {listing(structure.row_potentials)} doesn't say what its outcome "
+                "is. So it can't be checked that the models explain the same values, on the same "
+                "scale and in the same order. Pass the data frame, or use one observed variable."
+            )
+            yield Finding("potential-rows", "warning", message, name)
 
 
 def waic_findings(table: pd.DataFrame) -> Iterator[Finding]:

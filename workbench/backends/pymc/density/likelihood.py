@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from pymc.distributions.distribution import PartialObservedRV
 from pytensor.compile.ops import TypeCastingOp
 
 from workbench.backends.pymc.density.one_column import one_column_axis
+from workbench.backends.pymc.density.potential_density import OutcomeColumn, outcome_columns
 from workbench.backends.pymc.density.potentials import (
     PotentialRows,
     broadcast_findings,
@@ -115,6 +117,18 @@ class Likelihood:
     def row_terms(self) -> Any:
         """The graph of each row's log-likelihood, with its potentials."""
         return self.potential_rows.terms if self.potential_rows else self.terms
+
+    @cached_property
+    def potential_outcomes(self) -> list[list[OutcomeColumn]]:
+        """For each set of rows that has a potential, the columns that could be its outcome."""
+        if not (rows := self.potential_rows):
+            return []
+        known = self.values().ravel().astype(float) if self.targets else None
+        return [
+            outcome_columns(self.graph, terms, None if position else known)
+            for position, terms in enumerate(rows.sets)
+            if position or not rows.observed_alone
+        ]
 
     @property
     def side_terms(self) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
+from pytensor.tensor.type import DenseTensorType
 
+from workbench.backends.pymc.density.row_densities import generic_point
 from workbench.backends.pymc.graph.model_graph import ModelGraph, rng_inputs
 from workbench.core.arrays import Floats
 from workbench.core.errors import listing
@@ -20,13 +22,17 @@ class PotentialRows:
 
     Attributes:
         terms: The graph of the log-likelihood, one value for each row.
-        sizes: How many rows each set of variables has. The sets lie end to end, the observed
-            variable's first.
+        sets: The same in parts, one for each set of variables that share their rows. The
+            observed variable's is first.
+        sizes: How many rows each set has.
+        observed_alone: Whether the first set is an observed variable with no potential.
         guessed: A warning if it can't be told whether two sets are the same rows.
     """
 
     terms: Any
+    sets: tuple[Any, ...]
     sizes: tuple[int, ...]
+    observed_alone: bool
     guessed: Findings
 
 
@@ -59,7 +65,14 @@ def read_potential_rows(
         else:
             sets.append([name])
     joined = [pt.add(*(terms[name] for name in names)) for names in sets]
-    return PotentialRows(pt.concatenate(joined), tuple(lengths[x[0]] for x in sets), tuple(guessed))
+    potentials = {x.name for x in graph.model.potentials}
+    return PotentialRows(
+        terms=pt.concatenate(joined),
+        sets=tuple(joined),
+        sizes=tuple(lengths[names[0]] for names in sets),
+        observed_alone=potentials.isdisjoint(sets[0]),
+        guessed=tuple(guessed),
+    )
 
 
 def _have_same_rows(graph: ModelGraph, terms: dict[str, Any], length: int) -> bool | None:
@@ -73,9 +86,8 @@ def _have_same_rows(graph: ModelGraph, terms: dict[str, Any], length: int) -> bo
 
 def _arrays_read(graph: ModelGraph, variables: Sequence[Any]) -> list[Floats]:
     """The values of some graphs' arrays, at a point where the latents differ from one another."""
-    point = graph.start + graph.mask_without(graph.discrete) * np.linspace(0.01, 0.1, graph.dim)
-    arrays = (x for x in variables if isinstance(x, pt.TensorVariable) and x.ndim)
-    return graph.at(point, *(x for x in arrays if not rng_inputs([x])))
+    arrays = (x for x in variables if isinstance(x.type, DenseTensorType) and x.ndim)
+    return graph.at(generic_point(graph), *(x for x in arrays if not rng_inputs([x])))
 
 
 def columns_read(graph: ModelGraph, term: Any, length: int) -> Iterator[Floats]:

@@ -15,12 +15,16 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.type import DenseTensorType
 
 from workbench.backends.pymc.density.likelihood import Likelihood
+from workbench.backends.pymc.density.potential_outcome import potential_column
+from workbench.backends.pymc.density.potentials import columns_read
 from workbench.backends.pymc.density.series import find_lags
 from workbench.backends.pymc.graph.model_graph import ModelGraph, rng_inputs
 from workbench.backends.pymc.graph.op_types import family
 from workbench.backends.pymc.graph.row_selection import TrainingRows
 from workbench.core.arrays import Floats
 from workbench.core.density import Structure
+from workbench.core.errors import listing
+from workbench.core.findings import Finding, Findings
 
 _REARRANGING = (TypeCastingOp, DimShuffle, Reshape, SpecifyShape, Subtensor, AdvancedSubtensor)
 _MOST_SERIES = 10  # A budget of time: the outcome's columns that are searched for lags.
@@ -34,6 +38,9 @@ def read_structure(likelihood: Likelihood) -> Structure:
     rows = TrainingRows(graph, pt.lvector())
     if by_row := likelihood.potential_rows:
         rows.take(by_row.terms)
+        if not likelihood.targets and (column := potential_column(likelihood, None)):
+            read = list(columns_read(graph, by_row.terms, len(column.values)))
+            lags.update(find_lags(read, column.values))
     if (by_row or not likelihood.joint) and not lags:
         for target in likelihood.targets:
             if target.y.ndim:
@@ -60,8 +67,27 @@ def read_structure(likelihood: Likelihood) -> Structure:
         side_rows=other_rows + sum(int(shape[0]) for shape in shapes if len(shape)),
         summed=any(len(shape) == 0 for shape in shapes),
         row_potentials=tuple(likelihood.potentials) if by_row else (),
+        potential_findings=_potential_findings(likelihood),
         stacked=bool(by_row and len(by_row.sizes) > 1),
     )
+
+
+def _potential_findings(likelihood: Likelihood) -> Findings:
+    """Doubts about the rows of potentials, and about their being log densities."""
+    if not (rows := likelihood.potential_rows):
+        return ()
+    found = likelihood.potential_outcomes
+    # A term that is only a tail probability, in every row, may be one in a weight.
+    explained = rows.observed_alone or any(x.censored < 1 for columns in found for x in columns)
+    if all(found) and explained:
+        return rows.guessed
+    message = (
+        f"With the Potential {listing(likelihood.potentials)}, the rows' terms don't integrate to 1 "
+        "over any one column of data. If they are weighted or lack a constant, this model's elpd, "
+        "AIC, BIC and evidence can't be set beside another's. Write the whole density, as "
+        "pm.logp(distribution, y) does, or use an observed variable."
+    )
+    return (*rows.guessed, Finding("not-a-density", "warning", message))
 
 
 def _data_columns(graph: ModelGraph, distribution: Any, rows: int) -> Iterator[Floats]:

@@ -104,4 +104,6 @@ def held_out_component(
         weights = np.broadcast_to(psis.pareto_smooth(log_ratios).weights, (len(theta), len(block)))
         return ModelDraws(density.dist(theta, block), weights)
 
-    return ModelComponent(name, len(sample.theta), evaluate, sample.r_eff, part_of[rows])
+    return ModelComponent(
+        name, len(sample.theta), evaluate, sample.r_eff, part_of[rows], ordered=True
+    )
