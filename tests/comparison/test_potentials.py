@@ -80,12 +80,13 @@ def test_a_potential_scores_each_row_as_its_censored_twin_does(make):
         "twin": with_frame(censored),
         "m": with_frame(make, potentials={"rest": "likelihood"}),
     }
-    comparison = wb.compare(wb.fit(models, FRAME, progress=False), criteria=["loo", "waic", "bic"])
+    study = wb.fit(models, FRAME, progress=False)
+    comparison, others = (wb.compare(study, criteria=x) for x in ("loo", ["waic", "bic"]))
     lomax = stats.lomax(2 + EVENTS - ENDED, scale=1 + EXPOSURE - TIMES)
     exact = np.where(ENDED, lomax.logpdf(TIMES), lomax.logsf(TIMES))
     assert list(comparison.score("m").pointwise[FRAME.index]) == approx(list(exact), abs=0.02)
     assert comparison.table.dse.max() == approx(0, abs=1e-9)
-    assert np.ptp(comparison.table[["elpd_waic", "bic"]].to_numpy(), axis=0) == approx(0, abs=1e-6)
+    assert np.ptp(others.table[["elpd_waic", "bic"]].to_numpy(), axis=0) == approx(0, abs=1e-6)
     assert not serious_findings(comparison.findings)
     with pytest.raises(wb.WorkbenchError, match="Potential 'rest'"):
         comparison.score("m").held_out().mean()
@@ -101,7 +102,7 @@ def test_a_potentials_rows_are_held_out_by_their_groups():
         return special.gammaln(shape) - shape * np.log(1 + TIMES[rows].sum())
 
     exact = [log_evidence(slice(None)) - log_evidence(np.arange(40) % 3 != g) for g in range(3)]
-    assert list(score.pointwise) == approx(exact, abs=0.06)
+    assert list(score.pointwise[[0, 1, 2]]) == approx(exact, abs=0.06)
     with pytest.raises(wb.WorkbenchError, match="order of time"):
         wb.compare(study, criteria="loo", validation=wb.cv.future(30))
 

@@ -16,7 +16,8 @@ def potential_outcome(likelihood: Likelihood, frame: pd.DataFrame | None, side: 
     """The rows, with their values where those can be told. ``frame`` is ``potential_frame``'s."""
     index = pd.RangeIndex(likelihood.rows) if frame is None else frame.index
     name = " & ".join([*(target.name for target in likelihood.targets), *likelihood.potentials])
-    outcome = replace(unknown_outcome(index, frame is not None, name), side=side)
+    stacked = likelihood.potential_rows is not None and len(likelihood.potential_rows.sizes) > 1
+    outcome = replace(unknown_outcome(index, frame is not None, name), side=side, reordered=stacked)
     if (column := potential_column(likelihood, frame)) is None:
         return outcome
     values, measure = column.values, "density with point masses" if column.censored else "density"

@@ -95,7 +95,7 @@ def columns_read(graph: ModelGraph, term: Any, length: int) -> Iterator[Floats]:
     for array in _arrays_read(graph, list(ancestors([term]))):
         if len(array) == length and array.dtype != bool:
             columns = np.asarray(array, float).reshape(length, -1).T
-            yield from (column for column in columns if (column != column[0]).any())
+            yield from (x for x in columns if np.isfinite(x).all() and np.ptp(x))
 
 
 def broadcast_findings(graph: ModelGraph, potentials: Sequence[str]) -> Findings:
