@@ -25,7 +25,7 @@ def test_batches_from_the_training_distribution_seldom_warn(family, rows, inputs
         old, new = draw(size=(2, inputs, rows))
         columns = {i: (new[i], TrainingRange.of(old[i])) for i in range(inputs)}
         outside, findings = check_extrapolation(columns, pd.RangeIndex(rows))
-        assert list(outside) == list(((new.T < old.min(1)) | (new.T > old.max(1))).any(1))
+        assert list(outside) == list(((old.min(1) > new.T) | (old.max(1) < new.T)).any(1))
         alarms += len(findings)
     assert alarms <= 5  # The rate is at most 2%.
 

@@ -53,15 +53,13 @@ class TrainingRange:
         up, down = self.high - self.mean, self.mean - self.low
         found = np.zeros(len(values), bool)
         for excess, near, far in ((values - self.high, up, down), (self.low - values, down, up)):
-            beyond = excess > 0
-            if not (self.rows and 0 < near < np.inf and 0 < far < np.inf):
-                found |= beyond
-            elif _chance_of_so_many(int(beyond.sum()), len(values), self.rows) < level / 2:
-                found |= beyond
-            else:
-                chance = _chance_of_so_far(excess[beyond], near, far, self.rows)
-                too_far = self.curved & (excess[beyond] > _REACH_OF_A_CURVE * (near + far))
-                found[beyond] |= too_far | (len(values) * chance < level / 2)
+            odd = excess > 0
+            has_tails = self.rows and 0 < near < np.inf and 0 < far < np.inf
+            if has_tails and _chance_of_so_many(int(odd.sum()), len(odd), self.rows) > level / 2:
+                chance = _chance_of_so_far(excess[odd], near, far, self.rows)
+                too_far = self.curved & (excess[odd] > _REACH_OF_A_CURVE * (near + far))
+                odd[odd.copy()] = too_far | (len(values) * chance < level / 2)
+            found |= odd
         return found
 
 

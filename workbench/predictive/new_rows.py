@@ -34,6 +34,12 @@ def as_frame(new: Any) -> pd.DataFrame:
     return new.copy(deep=False)
 
 
+def with_index_levels(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame, with each named level of its index as a column too."""
+    names = [x for x in frame.index.names if isinstance(x, str) and x not in frame]
+    return frame.assign(**{x: frame.index.get_level_values(x) for x in names}) if names else frame
+
+
 def training_positions(training: pd.Index, new: pd.Index) -> Any:
     """Where new rows' labels lie among the training rows', or None unless they all do."""
     if new.equals(training) or not training.is_unique:

@@ -1,6 +1,7 @@
 """A PyMC model with its draws: the adapter, with every ability of ``core.model``."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -8,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from workbench.backends.pymc import fingerprint
+from workbench.backends.pymc.columns.sources import ColumnSources, encode_outcome, outcome_sources
+from workbench.backends.pymc.density.training_rows import labelled_columns, outcome_column
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.predict.ignored_inputs import check_ignored_inputs
-from workbench.backends.pymc.predict.inputs import read_inputs, same_values, training_values
+from workbench.backends.pymc.predict.inputs import InputReader, recoding_findings
+from workbench.backends.pymc.predict.new_row_graph import RowInput
 from workbench.backends.pymc.predict.predictor import Predictor
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.priors.scales import labelled_parts, rescale_priors, scalable_priors
@@ -19,22 +23,20 @@ from workbench.backends.pymc.sampling.arviz_export import to_data_tree
 from workbench.backends.pymc.sampling.sampler import sample_posterior
 from workbench.backends.pymc.state import fit_state
 from workbench.backends.pymc.summary import diagnose_chains, summarise_parameters
-from workbench.core.arrays import Bools, Floats
+from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
-from workbench.core.errors import plural
+from workbench.core.errors import WorkbenchError, plural
 from workbench.core.findings import Finding, Findings, attribute_to, gather
 from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.model import Description
 from workbench.core.outcome import same_outcomes
 from workbench.core.seeds import derive_seed
-from workbench.core.state import Archive, State, encode_value
-from workbench.predictive.extrapolation import flag_extrapolation
+from workbench.core.state import Archive, State
+from workbench.predictive.extrapolation import TrainingRange, check_extrapolation
 from workbench.predictive.new_rows import NewData, as_frame, training_positions
 from workbench.predictive.predictive import Predictive
+from workbench.predictive.recodings import RecodedOutcome
 from workbench_models.recipes import BuiltModel
-
-# For each column of the training frame, the input that holds its values and its position there.
-type ColumnSources = dict[Hashable, tuple[str, int] | None]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -81,13 +83,11 @@ class PyMCFit(PreparedModel):
         return diagnose_chains(self.sample.chains, self.stats)
 
     def outcome_columns(self) -> list[Hashable]:
-        own, frame, found = self.outcome.name, self.frame, []
-        if frame is not None and self.data is not None:
-            truth = self.outcome.series()
-            found = [name for name, column in self.data.items() if same_outcomes(column, truth)]
-        # A column of the outcome's name that differed from it in training is on another scale.
-        unverified = (frame is None or own not in frame) and not self.density.declarations.transform
-        return sorted(found, key=lambda name: name != own) + [own] * unverified
+        if self.data is None:
+            return [self.outcome.name]
+        truth = self.outcome.series()
+        found = [name for name, column in self.data.items() if same_outcomes(column, truth)]
+        return sorted(found, key=lambda name: name != self.outcome.name)
 
     def stored_columns(self, data: pd.DataFrame) -> Collection[Hashable]:
         return () if self.built is None else self.candidate.model.columns(data)
@@ -96,56 +96,31 @@ class PyMCFit(PreparedModel):
         return fit_state(self, (self.sample, dict(self.stats)), archive, with_rows)
 
     def policy_state(self, archive: Archive) -> State:
-        shares, sources = self.outcome.class_shares(), self.column_sources()
-        state = self.study_state(archive, with_rows=False) | {
-            "prevalence": None if shares is None else shares.tolist(),
-            "seen": fingerprint.row_checksums(self.training_inputs()),
-            "sources": None if sources is None else list(map(encode_value, sources.items())),
-        }
-        return state | (
-            {"rescaled": list(map(encode_value, self.rescaled))} if self.rescaled else {}
-        )
-
-    def predictor(self, new_groups: Collection[str] = ()) -> Predictor:
-        """The graph from draws and new inputs to the outcome's distribution, built once."""
-        groups, point = frozenset(new_groups), self.sample.theta[0]
-        return self.remember(("predictor", groups), lambda: Predictor(self.density, point, groups))
-
-    def training_inputs(self) -> dict[str, Floats]:
-        """The training values of each input that a prediction needs, rows first."""
+        shares = self.outcome.class_shares()
         needed = self.predictor().requirements.inputs
-        return {name: training_values(self.density.graph, x) for name, x in needed.items()}
-
-    def input_columns(self) -> dict[tuple[str, int], Floats]:
-        """The same, column by column."""
-        return {
-            (name, position): column
-            for name, values in self.training_inputs().items()
-            for position, column in enumerate(values.reshape(len(values), -1).T)
-            if self.frame is None or len(column) == len(self.frame)
+        return self.study_state(archive, with_rows=False) | {
+            "prevalence": None if shares is None else shares.tolist(),
+            "seen": fingerprint.row_checksums({name: x.values for name, x in needed.items()}),
         }
 
-    def column_sources(self) -> ColumnSources | None:
-        """How a hand-written model's inputs were found in its frame, and will be in new ones."""
-        if self.frame is None or self.built is not None:
-            return None
-        inputs = self.input_columns().items()
-        found = {
-            label: next((source for source, x in inputs if same_values(column, x)), None)
-            for label, column in self.frame.items()
-        }
-        return {key: source for key, source in found.items() if source or isinstance(key, str)}
+    def predictor(self, new_groups: Collection[str] = (), drawn: Collection[str] = ()) -> Predictor:
+        """The graph from draws and new inputs to the outcome's distribution, built once.
+
+        ``drawn`` names the observed predictors that some new rows lack.
+        """
+        names, point = (frozenset(new_groups), frozenset(drawn)), self.sample.theta[0]
+        return self.remember(("predictor", names), lambda: Predictor(self.density, point, *names))
 
     def _predictive(
         self,
         frame: pd.DataFrame,
         predictor: Predictor,
         inputs: Mapping[str, Floats],
-        outside: Mapping[str, Bools],
+        numbers: Mapping[str, tuple[Floats, TrainingRange]],
         findings: Findings = (),
     ) -> Predictive:
         seed = derive_seed(self.seed, "predict")
-        beyond, warnings = flag_extrapolation(outside, frame.index)
+        beyond, warnings = check_extrapolation(numbers, frame.index)
         return Predictive(
             (predictor.component(self.name, self.sample, inputs, frame.index, seed),),
             frame.index,
@@ -168,33 +143,131 @@ class PyMCFit(PreparedModel):
         rows = slice(None) if training is None else training_positions(training.index, frame.index)
         if rows is None:
             return False
-        old = ((name, training_values(self.density.graph, x)[rows]) for name, x in needed.items())
+        old = ((name, x.values[rows]) for name, x in needed.items())
         return all(
-            x.shape == inputs[name].shape and np.allclose(x, inputs[name]) for name, x in old
+            x.shape == inputs[name].shape and np.allclose(x, inputs[name], equal_nan=True)
+            for name, x in old
         )
 
 
+@dataclass(eq=False, kw_only=True)
 class HandWrittenFit(PyMCFit):
-    """A ``pm.Model`` of the user's own. New rows fill its ``pm.Data`` inputs."""
+    """A ``pm.Model`` of the user's own. New rows fill its ``pm.Data`` inputs.
+
+    Attributes:
+        saved_sources: For a loaded policy, what its training frame showed of inputs and outcome.
+    """
+
+    saved_sources: tuple[ColumnSources, RecodedOutcome | None] | None = None
 
     def input_names(self) -> tuple[set[str], set[str]]:
-        return set(self.predictor().requirements.inputs), set(self.predictor().indexes)
+        predictor = self._widest_predictor()
+        return set(predictor.requirements.inputs), set(self._index_names())
 
     def declared_inputs(self) -> set[str]:
         return {x.name for x in self.density.graph.model.data_vars}
 
     def predict(self, new: NewData, new_groups: Collection[str] = ()) -> Predictive:
-        frame, predictor, density = as_frame(new), self.predictor(new_groups), self.density
-        inputs, outside = read_inputs(
-            new, frame, predictor, density.graph, self.frame, self.rescaled
+        frame, (sources, recoded) = as_frame(new), self.sources()
+        groups = {x for name in new_groups for x in self._index_names().get(name, [name])}
+        if isinstance(new, Mapping):  # Its values are as the model reads them.
+            sources = ColumnSources()
+        reader = InputReader(new, frame, sources, self._widest_predictor().indexes, groups)
+        inputs, drawn = dict[str, Floats](), set[str]()
+        while True:  # To draw a missing predictor may take further inputs.
+            predictor = self.predictor(groups, drawn)
+            needs = predictor.requirements
+            inputs |= {n: reader.read(n, x) for n, x in needs.inputs.items() if n not in inputs}
+            if drawn == (drawn := {name for name, x in inputs.items() if np.isnan(x).any()}):
+                break
+        numbers = {
+            label: (column, known)
+            for name in (x for x in inputs if x not in predictor.indexes)
+            for (label, known), column in zip(
+                self._ranges(name, needs.inputs[name]).items(),
+                inputs[name].reshape(len(frame), -1).T,
+                strict=True,
+            )
+        }
+        unread = frame.drop(
+            columns=[x.column for found in sources.inputs.values() for x in found], errors="ignore"
         )
-        ignored = check_ignored_inputs(
-            density.likelihood, predictor.requirements, frame, self.frame
+        findings = gather(
+            check_ignored_inputs(self.density.likelihood, needs, unread, self.given),
+            recoding_findings(sources, recoded),
         )
-        return self._predictive(frame, predictor, inputs, outside, ignored)
+        return self._predictive(frame, predictor, inputs, numbers, findings)
+
+    def outcome_columns(self) -> list[Hashable]:
+        own = self.outcome.name
+        found = [] if self.given is None else self._outcome_sources()[0]
+        # A column of the outcome's name that differed from it in training is on another scale.
+        unverified = self.given is None or own not in self.given
+        return found + [own] * (unverified and not self.density.declarations.transform)
+
+    def policy_state(self, archive: Archive) -> State:
+        sources, recoded = self.sources()
+        state = {"columns": sources.state(), "recoded_outcome": encode_outcome(recoded)}
+        return super().policy_state(archive) | state
+
+    def sources(self) -> tuple[ColumnSources, RecodedOutcome | None]:
+        """How its inputs and its outcome were made from the training frame's columns."""
+        if self.saved_sources is not None or self.given is None:
+            return self.saved_sources or (ColumnSources(), None)
+        return self.remember("sources", self._infer_sources), self._outcome_sources()[1]
 
     def describe(self) -> Description:
         return Description(self.density.graph.model.str_repr())
+
+    def _widest_predictor(self) -> Predictor:
+        """The predictor that reads the most: it draws every observed predictor that it can."""
+        drawn, tried = set[str](), set[str]()
+        while True:
+            inputs = self.predictor((), drawn).requirements.inputs
+            name = next((n for n, x in inputs.items() if x.observed and n not in tried), None)
+            if name is None:
+                return self.predictor((), drawn)
+            tried.add(name)
+            with suppress(WorkbenchError):
+                self.predictor((), drawn | {name})
+                drawn.add(name)
+
+    def _index_names(self) -> dict[Any, list[str]]:
+        """The inputs that index groups, by their own names and those of their columns."""
+        names = {name: [name] for name in self._widest_predictor().indexes}
+        for (name, _), found in self.sources()[0].inputs.items():
+            for recoding in found if name in self._widest_predictor().indexes else ():
+                names.setdefault(recoding.column, []).append(name)
+        return names
+
+    def _ranges(self, name: str, needed: RowInput) -> dict[str, TrainingRange]:
+        columns = needed.values.reshape(len(needed.values), -1).T
+        labels = [f"{name}[{x[0] if x else i}]" for i, x in enumerate(needed.labels)]
+        pairs = zip(labels if labels[1:] else [name], columns, strict=True)
+        return self.remember(
+            ("ranges", name), lambda: {x: TrainingRange.of(old) for x, old in pairs}
+        )
+
+    def _infer_sources(self) -> ColumnSources:
+        predictor, given = self._widest_predictor(), self.given
+        assert given is not None
+        inputs = {
+            (name, i): column
+            for name, x in predictor.requirements.inputs.items()
+            for i, column in enumerate(
+                labelled_columns(x.values, x.labels, given, name in predictor.indexes)
+            )
+        }
+        return ColumnSources.infer(inputs, given, self.match)
+
+    def _outcome_sources(self) -> tuple[list[Hashable], RecodedOutcome | None]:
+        likelihood, given = self.density.likelihood, self.given
+        if given is None or likelihood.joint or not self.outcome.is_scalar:
+            return [], None
+        own = replace(outcome_column(likelihood), is_code=self.outcome.classes is not None)
+        return self.remember(
+            "outcome sources", lambda: outcome_sources(self.outcome, own, given, self.match)
+        )
 
 
 class CatalogueFit(PyMCFit):
@@ -205,7 +278,7 @@ class CatalogueFit(PyMCFit):
     def predict(self, new: NewData) -> Predictive:
         frame = as_frame(new)
         rows = self.built.encode(frame)
-        return self._predictive(frame, self.predictor(rows.new_groups), rows.inputs, rows.outside)
+        return self._predictive(frame, self.predictor(rows.new_groups), rows.inputs, rows.numbers)
 
     def read_outcomes(self, frame: pd.DataFrame) -> pd.Series:
         return self.built.observed(frame)

@@ -12,11 +12,11 @@ from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.density.digest import density_digest, digest
 from workbench.backends.pymc.density.likelihood import Declarations
 from workbench.backends.pymc.density.one_column import check_one_column_outcomes
-from workbench.backends.pymc.density.outcome import read_outcome, training_rows
+from workbench.backends.pymc.density.outcome import read_outcome
+from workbench.backends.pymc.density.training_rows import match_training_rows, training_rows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.fitted import PyMCFit, attach_draws
 from workbench.backends.pymc.graph.model_graph import ModelGraph, private_copy
-from workbench.backends.pymc.predict.inputs import rescaled_columns
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.sampling.nuts import Progress, SamplerSettings
 from workbench.backends.pymc.sampling.sampler import SamplerOutput, precompile, sample_posterior
@@ -56,19 +56,21 @@ class PyMCModel:
         check_one_column_outcomes(copy := private_copy(model))
         declarations = _declarations(candidate, built, None if frame is None else len(frame))
         density = ModelDensity(ModelGraph(copy), declarations)
-        own = training_rows(density.likelihood, frame)
+        given, match, own = None, None, None if frame is None else frame.copy(deep=False)
+        if built is None and own is not None:
+            given, match = own, match_training_rows(density.likelihood, own)
+            own = training_rows(density.likelihood, given, match)
         return PreparedModel(
             name=self.name,
-            outcome=read_outcome(density.likelihood, own, frame),
+            outcome=read_outcome(density.likelihood, own, given),
             seed=seed,
             frame=own,
             candidate=replace(candidate, posterior=None),
             model=model,
             density=density,
             sampling=sampling,
-            rescaled=()
-            if frame is None or own is not None
-            else rescaled_columns(density.graph, frame),
+            given=given,
+            match=match,
             built=built,
         )
 

@@ -1,6 +1,6 @@
 """A PyMC model with its data: all that is known of it before it is sampled."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from workbench.backends.candidate import Candidate
+from workbench.backends.pymc.columns.row_matching import MatchedRows
 from workbench.backends.pymc.density.outcome import observed_rows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.priors.mass import ModelPrior
@@ -24,8 +25,8 @@ class PreparedModel(Adapter):
     Attributes:
         candidate: The model and options as the user gave them.
         model: The ``pm.Model`` that the user sees. The density has a private copy.
-        rescaled: Where the model's rows are not the user's, the columns that differ from the
-            input that they would fill.
+        given: The frame that a hand-written model was fitted with, whatever became of its rows.
+        match: Its rows in the order of the model's, where they could be found.
         built: What a catalogue model learnt from the training rows.
     """
 
@@ -33,12 +34,13 @@ class PreparedModel(Adapter):
     model: Any
     density: ModelDensity
     sampling: SamplerSettings
-    rescaled: tuple[Hashable, ...] = ()
+    given: pd.DataFrame | None = None
+    match: MatchedRows | None = None
     built: BuiltModel | None = None
 
     def for_worker(self) -> Self:
         """The same without the user's own objects, which a worker doesn't need and may not take."""
-        return replace(self, candidate=Candidate(None), model=None)
+        return replace(self, candidate=Candidate(None), model=None, given=None, match=None)
 
     @cached_property
     def data(self) -> pd.DataFrame | None:

@@ -1,5 +1,6 @@
 """The fits of a saved policy, whose file holds no training rows."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.backends.pymc import fingerprint
-from workbench.backends.pymc.fitted import CatalogueFit, ColumnSources, PyMCFit
+from workbench.backends.pymc.columns.sources import ColumnSources, decode_outcome
+from workbench.backends.pymc.fitted import CatalogueFit, HandWrittenFit, PyMCFit
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.model import Adapter
 from workbench.core.state import Archive, State, decode_value
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
+from workbench.predictive.recodings import NumericRecoding
 from workbench_models.recipes import BuiltModel
 
 
@@ -84,16 +87,25 @@ def without_rows(fit: PyMCFit, state: State) -> Adapter:
             prevalence=None if classes is None else np.array(shares, float).reshape(len(classes)),
             seen={key: [float(total), float(size)] for key, (total, size) in state["seen"].items()},
         )
-    bare = replace(fit, frame=None)
+    assert isinstance(fit, HandWrittenFit)
+    if "columns" in state:
+        sources = ColumnSources.from_state(state["columns"])
+        saved = sources, decode_outcome(state["recoded_outcome"], fit.outcome)
+    else:
+        saved = _raw_sources(state), None
+        if fit.given is not None and set(saved[0].columns) <= set(fit.given.columns):
+            return fit
+    # Data that were handed back for another model's sake need not be this one's.
+    if fit.sources() == saved:
+        return fit
+    return replace(fit, frame=None, given=None, match=None, saved_sources=saved)
+
+
+def _raw_sources(state: State) -> ColumnSources:
+    """From a file that names only the columns that the inputs held as they stand."""
     if state["sources"] is None:
-        return replace(bare, rescaled=tuple(map(decode_value, state.get("rescaled", ()))))
-    sources = dict(map(decode_value, state["sources"]))
-    return fit if fit.column_sources() == sources else replace(bare, frame=_stand_in(bare, sources))
-
-
-def _stand_in(fit: PyMCFit, sources: ColumnSources) -> pd.DataFrame:
-    """A frame from the model's own inputs, by which new rows are read as the real one read them."""
-    inputs = fit.input_columns()
-    rows = pd.RangeIndex(max(map(len, inputs.values()), default=0))
-    columns = {i: inputs[source] if source else np.nan for i, source in enumerate(sources.values())}
-    return pd.DataFrame(columns, rows).set_axis(pd.Index(sources, tupleize_cols=False), axis=1)
+        return ColumnSources(tuple(map(decode_value, state.get("rescaled", ()))))
+    places, inputs = dict(map(decode_value, state["sources"])), defaultdict[Any, Any](tuple)
+    for column, place in places.items():
+        inputs[place] += (NumericRecoding(column),)
+    return ColumnSources(tuple(places), {place: x for place, x in inputs.items() if place})

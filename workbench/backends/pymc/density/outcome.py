@@ -1,7 +1,7 @@
-"""A model's outcome, and which rows of the user's data frame it belongs to."""
+"""A model's outcome, and the labels of its rows."""
 
 import hashlib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,41 +9,13 @@ import pandas as pd
 from pytensor.graph import ancestors
 
 from workbench.backends.pymc.density.likelihood import Likelihood, Target
-from workbench.backends.pymc.density.potential_outcome import potential_frame, potential_outcome
+from workbench.backends.pymc.density.potential_outcome import potential_outcome
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.numpy_program import evaluate
 from workbench.backends.pymc.graph.op_types import CensoredRV, family, is_hurdle
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.outcome import Outcome
-
-
-def training_rows(likelihood: Likelihood, frame: pd.DataFrame | None) -> pd.DataFrame | None:
-    """The user's frame if it has the model's rows in their order, or else None.
-
-    It includes the rows whose outcome is missing.
-    """
-    if frame is not None and likelihood.potential_rows:
-        return potential_frame(likelihood, frame)
-    if frame is None or likelihood.joint or len(frame) != _row_count(likelihood):
-        return None
-    return None if _is_reordered(likelihood, frame) else frame.copy(deep=False)
-
-
-def _is_reordered(likelihood: Likelihood, frame: pd.DataFrame) -> bool:
-    """Whether the model's inputs or outcome are the frame's columns in another order."""
-    graph, kept = likelihood.graph, likelihood.targets[0].kept
-    numbers = frame.select_dtypes(["number", "bool"]).to_numpy(float, na_value=np.nan).T
-    vectors = [(numbers, x) for x in _input_columns(graph, len(frame)).values()]
-    if likelihood.values().ndim == 1:
-        vectors.append((numbers if kept is None else numbers[:, kept], likelihood.values()))
-    if not any(_is_shuffled(columns, vector) for columns, vector in vectors):
-        return False
-    # In a balanced design 1 − treated looks like a shuffle, which a varied column can disprove.
-    return not any(
-        2 * np.unique(vector).size > len(vector) and _is_among(columns, vector)
-        for columns, vector in vectors
-    )
 
 
 def observed_rows(
@@ -63,6 +35,9 @@ def read_outcome(
     likelihood: Likelihood, frame: pd.DataFrame | None, given: pd.DataFrame | None
 ) -> Outcome:
     """Describe a model's outcome. ``frame`` is what ``training_rows`` made of ``given``."""
+    moved = False
+    if given is not None and len(given) == _row_count(likelihood):
+        moved = frame is None or not (frame.index.equals(given.index) and frame.equals(given))
     graph, targets, values = likelihood.graph, likelihood.targets, likelihood.values()
     for target in targets:
         _check_values(target, likelihood, frame)
@@ -80,7 +55,7 @@ def read_outcome(
         measure=tuple(_dominating_measure(target, graph) for target in targets),
         classes=_class_labels(likelihood),
         side=_values_digest(side),
-        reordered=frame is None and given is not None and len(given) == _row_count(likelihood),
+        reordered=moved and (frame is None or not likelihood.potential_rows),
     )
 
 
@@ -94,16 +69,6 @@ def _input_columns(graph: ModelGraph, rows: int) -> dict[str, Floats]:
         for x in graph.inputs
         if np.shape(graph.data_values[x]) == (rows,)
     }
-
-
-def _is_among(columns: Iterable[Floats], vector: Floats) -> bool:
-    return any(np.allclose(column, vector) for column in columns)
-
-
-def _is_shuffled(columns: Floats, vector: Floats) -> bool:
-    """Whether a vector is one of the columns, but only in another order."""
-    same_sum = [column for column in columns if np.isclose(column.sum(), vector.sum())]
-    return not _is_among(columns, vector) and _is_among(map(np.sort, same_sum), np.sort(vector))
 
 
 def _row_labels(likelihood: Likelihood, frame: pd.DataFrame | None) -> tuple[pd.Index, bool]:

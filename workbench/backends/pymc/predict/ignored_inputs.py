@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator
 
 import pandas as pd
 
+from workbench.backends.pymc.columns.sources import found_in
 from workbench.backends.pymc.density.likelihood import Likelihood
-from workbench.backends.pymc.predict.inputs import found_in
 from workbench.backends.pymc.predict.new_row_graph import Requirements, data_names
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings

@@ -1,149 +1,154 @@
-"""Read new rows, as a data frame or a mapping, into a hand-written model's ``pm.Data``."""
+"""Read new rows, as a data frame or a mapping, into a hand-written model's inputs."""
 
 from collections.abc import Collection, Hashable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.graph.model_graph import ModelGraph
+from workbench.backends.pymc.columns.sources import ColumnSources
 from workbench.backends.pymc.predict.new_row_graph import RowInput
-from workbench.backends.pymc.predict.predictor import Predictor
-from workbench.core.arrays import Bools, Floats
+from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
-from workbench.core.labels import as_floats
-from workbench.predictive.new_rows import NewData
+from workbench.core.findings import Finding, Findings
+from workbench.core.labels import as_floats, as_pandas
+from workbench.predictive.new_rows import NewData, with_index_levels
+from workbench.predictive.recodings import LabelRecoding, NumericRecoding, RecodedOutcome, Recoding
+
+_FIRST_NEW_CODE = 2**24  # Past the end of any table of groups, and exact in single precision.
 
 
-def training_values(graph: ModelGraph, needed: RowInput) -> Floats:
-    """An input's training values, rows first."""
-    return np.moveaxis(np.asarray(graph.data_values[needed.data]), needed.axis, 0)
+@dataclass(frozen=True, eq=False)
+class InputReader:
+    """Fills a model's inputs from ``new``, of which ``frame`` has the plain columns.
 
-
-def read_inputs(
-    new: NewData,
-    frame: pd.DataFrame,
-    predictor: Predictor,
-    graph: ModelGraph,
-    training: pd.DataFrame | None,
-    rescaled: Collection[Hashable],
-) -> tuple[dict[str, Floats], dict[str, Bools]]:
-    """Each needed input with its rows first, and which rows lie outside its training range."""
-    inputs, outside = {}, {}
-    if isinstance(new, Mapping):  # Its values are as the model reads them, whatever their scale.
-        training, rescaled = None, ()
-    for name, needed in predictor.requirements.inputs.items():
-        old = training_values(graph, needed)
-        if isinstance(new, Mapping) and name in new and np.ndim(new[name]) > 1:
-            values = _read_matrix(name, new[name], old, graph)
-        else:
-            columns = _find_columns(name, old, frame, graph, training)
-            if odd := [column for column in columns if column in rescaled]:
-                raise _wrong_scale_error(name, odd[0])
-            values = np.stack([as_floats(frame[c], f"The input {c!r}") for c in columns], axis=1)
-            values = values.reshape(-1, *old.shape[1:])
-        inputs[name] = _check_input(name, values, old, frame.index, name in predictor.indexes)
-        if name not in predictor.indexes:
-            beyond = (values < np.nanmin(old, axis=0)) | (values > np.nanmax(old, axis=0))
-            outside[name] = beyond.reshape(len(values), -1).any(axis=1)
-    return inputs, outside
-
-
-def _find_columns(
-    name: str, old: Floats, frame: pd.DataFrame, graph: ModelGraph, training: pd.DataFrame | None
-) -> list[Hashable]:
-    """The frame's columns behind an input: by name, by coordinates, or by the training values."""
-    old = old.reshape(len(old), -1)
-    if training is None or len(training) != len(old):
-        training = pd.DataFrame()
-    own: list[Hashable] = [name if name in frame else name.rpartition("::")[2]]
-    for columns in (own, graph.column_labels(name), _matching_columns(old, training)):
-        if len(columns) == old.shape[1] and all(column in frame for column in columns):
-            for column, values in zip(columns, old.T, strict=True):
-                if column in training and not same_values(training[column], values):
-                    raise _wrong_scale_error(name, column)
-            return columns
-    wanted = graph.column_labels(name) or _matching_columns(old, training)
-    lacking = f" (the columns {listing(c for c in wanted if c not in frame)})" if wanted[1:] else ""
-    shape = "" if old.shape[1] == 1 else f", which is rows × {old.shape[1]}"
-    raise WorkbenchError(
-        f"The new rows lack the input {name!r}{lacking}{shape}; they have "
-        f"{listing(frame.columns, 12) or 'no columns'}. Add it, or pass {{{name!r}: values}}."
-    )
-
-
-def rescaled_columns(graph: ModelGraph, training: pd.DataFrame) -> tuple[Hashable, ...]:
-    """The columns that were transformed on their way into the input that is named after them.
-
-    Such a column lacks some of its input's values, in whatever order the rows are.
+    Attributes:
+        indexes: The names of the inputs that index groups.
+        new_groups: Those of them in which a label that training never saw is a new group.
     """
-    found = []
-    for data in (x for x in graph.inputs if x.ndim):
-        old, name = np.asarray(graph.data_values[data]), data.name
-        columns = [name.rpartition("::")[2]] if old.ndim == 1 else graph.column_labels(name)
-        for column, values in zip(columns, old.reshape(len(old), -1).T, strict=False):
-            if column in training and not found_in(training[column], values).all():
-                found.append(column)
-    return tuple(found)
+
+    new: NewData
+    frame: pd.DataFrame
+    sources: ColumnSources
+    indexes: Collection[str]
+    new_groups: Collection[str]
+
+    def read(self, name: str, needed: RowInput) -> Floats:
+        """An input, rows first, checked and with its dtype."""
+        new, shape = self.new, needed.values.shape[1:]
+        if isinstance(new, Mapping) and name in new and np.ndim(new[name]) > 1:
+            return self._check(name, needed, _read_matrix(name, as_pandas(new[name]), needed))
+        frame = with_index_levels(self.frame)
+        columns = [self._read_column(name, needed, i, frame) for i in range(len(needed.labels))]
+        return self._check(name, needed, np.stack(columns, axis=1).reshape(-1, *shape))
+
+    def _read_column(self, name: str, needed: RowInput, i: int, frame: pd.DataFrame) -> Floats:
+        known, labels = self.sources.inputs.get((name, i), ()), needed.labels[i]
+        # A name that the training frame didn't have can only mean the model's own values.
+        own = [NumericRecoding(x) for x in labels if x in frame and x not in self.sources.columns]
+        if usable := own[:1] or [x for x in known if x.column in frame]:
+            first, *others = (self._recode(name, needed, x, frame[x.column]) for x in usable)
+            if not all(np.allclose(x, first, equal_nan=True) for x in others):
+                raise WorkbenchError(
+                    f"The input {name!r} could be any of the columns "
+                    f"{listing(x.column for x in usable)}, which agree in training and not here. "
+                    f"Keep only the right one, or pass {{{name!r}: values}}."
+                )
+            return first
+        if odd := [x for x in labels if x in frame]:
+            raise _wrong_scale_error(name, odd[0])
+        old = needed.values.reshape(len(needed.values), -1)
+        if old.shape[1] > 1 and (old[:, i] == 1).all():  # A design's intercept.
+            return np.ones(len(frame))
+        wanted = [x.column for x in known] or labels[-1:]
+        which = f" (the column {wanted[0]!r})" if wanted and wanted[0] != name else ""
+        shape = "" if old.shape[1] == 1 else f", which is rows × {old.shape[1]}"
+        raise WorkbenchError(
+            f"The new rows lack the input {name!r}{which}{shape}; they have "
+            f"{listing(frame.columns, 12) or 'no columns'}. Add it, or pass {{{name!r}: values}}."
+        )
+
+    def _recode(self, name: str, needed: RowInput, recoding: Recoding, column: pd.Series) -> Floats:
+        values = recoding(column)
+        if (
+            recoding.is_raw
+            or not (unknown := ~np.isfinite(values) & column.notna().to_numpy()).any()
+        ):
+            return values
+        if isinstance(recoding, LabelRecoding) and name in self.new_groups:
+            values[unknown] = _FIRST_NEW_CODE + column[unknown].factorize()[0]
+            return values
+        cause, cure = "no training row had", "Leave those rows out"
+        if isinstance(recoding, NumericRecoding):
+            cause = f"is off the {recoding.scale} scale of the model's input {name!r}"
+        elif name in self.indexes:
+            cure = f"If these are new groups, say so with new_groups={[name]}"
+        else:
+            cause += f", so its value of the input {name!r} is unknown"
+            cure += f", or pass {{{name!r}: values}}"
+        raise WorkbenchError(
+            f"{column.name!r} is {listing(column[unknown].unique())} in row "
+            f"{listing(column.index[unknown])}, which {cause}. {cure}."
+        )
+
+    def _check(self, name: str, needed: RowInput, values: Floats) -> Floats:
+        """Refuse missing values and fractional indexes, and give the input its dtype."""
+        flat, old, index = values.reshape(len(values), -1), needed.values, self.frame.index
+        # An open bound of a censored or truncated outcome is infinite in training too.
+        invalid = np.isinf(flat) & ~np.isinf(old).any()
+        invalid |= np.isnan(flat) & (needed.observed is None)
+        if invalid.any():
+            raise WorkbenchError(
+                f"The input {name!r} is missing or infinite in row "
+                f"{listing(index[invalid.any(axis=1)])}. Fill it in, or leave those rows out."
+            )
+        must_be_whole = name in self.indexes or needed.is_discrete
+        if old.dtype.kind == "f" and not must_be_whole:
+            return values
+        broken = (np.abs(flat - np.round(flat)) > 0).any(axis=1)
+        if broken.any() and must_be_whole:
+            raise WorkbenchError(
+                f"The {'index' if name in self.indexes else 'discrete input'} {name!r} is not a "
+                f"whole number in row {listing(index[broken])}."
+            )
+        # A predictor that happened to be whole in training need not stay so.
+        if broken.any() or np.isnan(flat).any():
+            return values
+        return values.astype(bool if old.dtype == bool and np.isin(flat, (0, 1)).all() else "int64")
 
 
-def found_in(pool: Any, values: Any) -> Bools:
-    """Which values are in the pool, to single precision. Text is in no pool."""
-    pool, values = (
-        pd.to_numeric(pd.Series(np.ravel(x)), errors="coerce").to_numpy("float32", na_value=np.nan)
-        for x in (pool, values)
-    )
-    return np.isin(values, pool)
+def recoding_findings(sources: ColumnSources, recoded: RecodedOutcome | None) -> Findings:
+    """A warning of codes that couldn't be checked, and a note of an outcome in other numbers."""
+    findings = []
+    if sources.unverified:
+        message = (
+            "The model's rows couldn't be matched to the training frame's, so "
+            f"{listing(sources.unverified)} is read as it stands, which is wrong if the model was "
+            "given other codes for it. Select and sort the rows before wb.fit, or pass a mapping."
+        )
+        findings.append(Finding("input-unverified", "warning", message))
+    if recoded is not None and recoded.changes_numbers:
+        message = f"The model observes {recoded.describe()}, and its predictions are of that."
+        findings.append(Finding("outcome-recoded", "note", message))
+    return tuple(findings)
 
 
 def _wrong_scale_error(name: str, column: Hashable) -> WorkbenchError:
     return WorkbenchError(
-        f"The model's input {name!r} is not the training column {column!r} as it stands, so new "
-        "rows would be read on the wrong scale. Transform them in the same way and pass a "
-        f"mapping, {{{name!r}: values}}, or move the transformation inside the model."
+        f"The model's input {name!r} is not the training column {column!r}, nor a recoding of it "
+        "that the training rows reveal, so new rows would be read on the wrong scale. Transform "
+        f"them in the same way and pass a mapping, {{{name!r}: values}}, or put the transformed "
+        "values in a column of the frame before wb.fit."
     )
 
 
-def _matching_columns(old: Floats, training: pd.DataFrame) -> list[Hashable]:
-    """The one training column that equals each column of an input; empty unless all have one."""
-    matches = [[c for c, column in training.items() if same_values(column, x)] for x in old.T]
-    return [found[0] for found in matches] if all(len(found) == 1 for found in matches) else []
-
-
-def same_values(column: pd.Series, values: Floats) -> bool:
-    """Whether a column holds these numbers in this order, to single precision."""
-    return pd.api.types.is_numeric_dtype(column) and np.allclose(
-        column.to_numpy(float, na_value=np.nan), values, 1e-6, 0, equal_nan=True
-    )
-
-
-def _read_matrix(name: str, given: Any, old: Floats, graph: ModelGraph) -> Floats:
-    columns = graph.column_labels(name)
+def _read_matrix(name: str, given: Any, needed: RowInput) -> Floats:
+    columns, shape = [x[-1] for x in needed.labels if x], needed.values.shape[1:]
     if isinstance(given, pd.DataFrame) and columns and set(columns) == set(given.columns):
         given = given[columns]
-    if np.shape(given)[1:] != old.shape[1:]:
+    if np.shape(given)[1:] != shape:
         raise WorkbenchError(
-            f"Each row of {name!r} must have the shape {old.shape[1:]}, not {np.shape(given)[1:]}."
+            f"Each row of {name!r} must have the shape {shape}, not {np.shape(given)[1:]}."
         )
     return as_floats(given, f"The input {name!r}")
-
-
-def _check_input(name: str, values: Floats, old: Floats, index: pd.Index, is_index: bool) -> Floats:
-    """Refuse missing values and fractional indexes, and give the input its dtype."""
-    flat = values.reshape(len(values), -1)
-    # An open bound of a censored or truncated outcome is infinite in training too.
-    invalid = np.isnan(flat) if np.isinf(old).any() else ~np.isfinite(flat)
-    if invalid.any():
-        raise WorkbenchError(
-            f"The input {name!r} is missing or infinite in row "
-            f"{listing(index[invalid.any(axis=1)])}. Fill it in, or leave those rows out."
-        )
-    if old.dtype.kind == "f" and not is_index:
-        return values
-    broken = (flat != np.round(flat)).any(axis=1)
-    if broken.any() and is_index:
-        raise WorkbenchError(
-            f"The index {name!r} is not a whole number in row {listing(index[broken])}."
-        )
-    # A predictor that happened to be whole in training need not stay so.
-    return values if broken.any() else values.astype(bool if old.dtype == bool else "int64")

@@ -1,5 +1,6 @@
 """Rewrite the outcome's distribution as a function of new rows' inputs."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,21 +9,37 @@ import pytensor.tensor as pt
 from pytensor.graph import Constant, ancestors
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from workbench.backends.pymc.density.training_rows import input_labels
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.op_types import is_distribution
 from workbench.backends.pymc.graph.row_axes import input_axes
 from workbench.backends.pymc.graph.row_selection import RowSelector
-from workbench.core.arrays import Ints
+from workbench.backends.pymc.predict.observed_inputs import ObservedInput, observed_inputs
+from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 
 
 @dataclass(frozen=True, eq=False)
 class RowInput:
-    """A ``pm.Data`` that has rows on ``axis``, and the variable that stands for new ones."""
+    """A ``pm.Data``, or an observed predictor, that has rows on ``axis``.
 
-    data: Any
+    Attributes:
+        values: Its training values, rows first.
+        labels: For each of its columns, the names that a frame's column for it might have.
+        new: The variable that stands for its new rows.
+        observed: The observed variable that it fills. Missing values can be drawn from that.
+    """
+
+    values: Floats
+    labels: list[list[Hashable]]
     axis: int
     new: Any
+    observed: ObservedInput | None = None
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether it fills a variable that takes only whole numbers."""
+        return self.observed is not None and "float" not in self.observed.distribution.dtype
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,19 +81,22 @@ class Requirements:
         lookups: The group indexes that must be checked.
         new_latents: The latents to draw, each after those that it depends on.
         constants: The values of built-in arrays that are the same in every row.
+        known_effects: The graphs that look up the effects of training groups.
     """
 
     inputs: dict[str, RowInput] = field(default_factory=dict)
     lookups: list[GroupIndex] = field(default_factory=list)
     new_latents: list[NewLatent] = field(default_factory=list)
     constants: list[float] = field(default_factory=list)
+    known_effects: list[Any] = field(default_factory=list)
 
 
 class NewRowSelector(RowSelector):
     """Rewrites graphs to read new rows, and collects in ``needs`` what they then read.
 
     Only the length of ``rows`` matters. ``new_groups`` names the indexes that may hold new groups.
-    ``kept`` are the training rows with an outcome, where some have none.
+    ``kept`` are the training rows with an outcome, where some have none. ``drawn`` names the
+    observed predictors that some new rows lack.
     """
 
     def __init__(
@@ -87,23 +107,24 @@ class NewRowSelector(RowSelector):
         new_groups: frozenset[str] = frozenset(),
         kept: Ints | None = None,
         lookup: GroupIndex | None = None,
+        drawn: frozenset[str] = frozenset(),
     ) -> None:
         super().__init__(graph, rows)
-        self.requirements, self._new_groups, self._kept, self._lookup = (
-            needs,
-            new_groups,
-            kept,
-            lookup,
-        )
+        self.requirements, self._new_groups, self._drawn = needs, new_groups, drawn
+        self._kept, self._lookup, self._observed = kept, lookup, observed_inputs(graph)
+
+    def stops_at(self, variable: Any) -> bool:
+        """Also stop at an observed predictor, however PyMC pieces it together."""
+        return variable in self._observed or super().stops_at(variable)
 
     def leaf(self, variable: Any, axis: int) -> Any:
         """What replaces a leaf on new rows: a new latent, a new input or a constant."""
         if variable in self.graph.latent_names:
             return self._new_latent(self.graph.latent_names[variable], variable, axis)
         if variable in self.graph.model.data_vars:
-            return self._new_input(variable, axis)
-        if variable in self.graph.observed.values():  # A mediator, which is observed and read.
-            return self.take(self.graph.model.rvs_to_values[self.graph.model[variable.name]], axis)
+            return self._new_input(variable.name, self.graph.data_values[variable], variable, axis)
+        if variable in self._observed:
+            return self._observed_input(self._observed[variable], variable, axis)
         named = data_names(self.graph, variable)
         if self.graph.is_data(variable) and not named:
             [values] = self.graph.at(self.graph.start, variable)
@@ -119,10 +140,12 @@ class NewRowSelector(RowSelector):
         if index.dtype == "bool":
             raise WorkbenchError("The model selects its rows by a mask. Select them before it.")
         lookup = self._read_index(index, table, axis, self._new_groups)
-        if not lookup.allows_new:
-            return RowSelector(self.graph, lookup.index).take(table, axis)
         seen = (lookup.index >= 0) & (lookup.index < lookup.size)
-        old_groups = RowSelector(self.graph, pt.switch(seen, lookup.index, 0)).take(table, axis)
+        known = pt.switch(seen, lookup.index, 0) if lookup.allows_new else lookup.index
+        old_groups = RowSelector(self.graph, known).take(table, axis)
+        self.requirements.known_effects.append(old_groups)
+        if not lookup.allows_new:
+            return old_groups
         population = NewRowSelector(self.graph, self.rows, needs=self.requirements, lookup=lookup)
         along = [0 if i == axis else "x" for i in range(table.ndim)]
         return pt.switch(seen.dimshuffle(along), old_groups, population.take(table, axis))
@@ -139,14 +162,20 @@ class NewRowSelector(RowSelector):
     def _read_index(
         self, index: Any, table: Any, axis: int, new_groups: frozenset[str]
     ) -> GroupIndex:
-        names = data_names(self.graph, index)
+        above = list(ancestors([index], blockers=self._observed))
+        observed = [self._observed[x] for x in above if x in self._observed]
+        names = (
+            *(x.name for x in self.graph.model.data_vars if x in above),
+            *map(self._input_name, observed),
+        )
         [shape] = self.graph.at(self.graph.start, table.shape)
         taken = self.take(index)
         lookup = GroupIndex(names, taken, int(shape[axis]), not new_groups.isdisjoint(names))
         # An index that is itself random, or looked up, is in range by construction.
-        if self.graph.is_data(index) and not any(map(_is_lookup, ancestors([index]))):
+        is_data = set(self.graph.values).isdisjoint(above)
+        if is_data and not any(map(_is_lookup, above)):
             self.requirements.lookups.append(lookup)
-        elif lookup.allows_new and self.graph.is_data(index):
+        elif lookup.allows_new and is_data:
             raise WorkbenchError(self._group_input_message(names))
         return lookup
 
@@ -157,15 +186,45 @@ class NewRowSelector(RowSelector):
         positions = np.flatnonzero(index.data) if index.dtype == "bool" else index.data
         return bool(np.array_equal(positions, self._kept))
 
-    def _new_input(self, data: Any, axis: int) -> Any:
+    def _new_input(
+        self, name: str, values: Floats, like: Any, axis: int, observed: ObservedInput | None = None
+    ) -> Any:
         if self._lookup is not None:
-            raise WorkbenchError(self._group_input_message(self._lookup.names, data.name))
-        fixed = [length if i != axis else None for i, length in enumerate(data.type.shape)]
-        new = data.type.clone(shape=fixed)(name=data.name)
-        found = self.requirements.inputs.setdefault(data.name, RowInput(data, axis, new))
+            raise WorkbenchError(self._group_input_message(self._lookup.names, name))
+        fixed = [length if i != axis else None for i, length in enumerate(like.type.shape)]
+        new = like.type.clone(shape=fixed, dtype=observed and "float64")(name=name)
+        values = np.moveaxis(np.asarray(values), axis, 0)
+        labels = input_labels(self.graph, name, values[0].size)
+        found = self.requirements.inputs.setdefault(
+            name, RowInput(values, labels, axis, new, observed)
+        )
         if found.axis != axis:
-            raise WorkbenchError(f"The model reads rows along two axes of {data.name!r}.")
+            raise WorkbenchError(f"The model reads rows along two axes of {name!r}.")
         return found.new
+
+    def _input_name(self, observed: ObservedInput) -> str:
+        """An observed predictor goes by the name of the ``pm.Data`` that it observes, if any."""
+        names = () if observed.given is None else data_names(self.graph, observed.given)
+        return names[0] if names else observed.name
+
+    def _observed_input(self, observed: ObservedInput, variable: Any, axis: int) -> Any:
+        """The new rows' values of an observed predictor, or draws of it where they have none."""
+        name, data = self._input_name(observed), self.graph.model.data_vars
+        if name != observed.name and not np.array_equal(
+            self.graph.data_values[next(x for x in data if x.name == name)], observed.values
+        ):
+            return self.take(observed.given, axis)
+        new = self._new_input(name, observed.values, variable, axis, observed)
+        if name in self._drawn:
+            rv = observed.distribution
+            if rv.owner.op.ndim_supp or input_axes(rv.owner.op, rv.owner, axis) is None:
+                raise WorkbenchError(
+                    f"The input {name!r} is missing in some rows, and its values depend on one "
+                    "another, so they can't be drawn one by one. Fill them in, or leave those "
+                    "rows out."
+                )
+            new = pt.switch(pt.isnan(new), self._draw(name, rv, axis), new)
+        return new.astype(variable.dtype)
 
     def _new_latent(self, name: str, variable: Any, axis: int) -> Any:
         rv = self.graph.distributions[name]
@@ -177,6 +236,9 @@ class NewRowSelector(RowSelector):
                 f"none for a new {'group' if self._lookup else 'row'}. Give it independent "
                 "priors, such as Normal(0, tau), or predict only what was in the training data."
             )
+        return self._draw(name, rv, axis)
+
+    def _draw(self, name: str, rv: Any, axis: int) -> Any:
         distribution = self.take(rv, axis)
         value = distribution.type(name=name)
         self.requirements.new_latents.append(
@@ -201,10 +263,16 @@ class NewRowSelector(RowSelector):
                 "The model has an array of training values built into it, which new rows can't "
                 "replace. Wrap each input in pm.Data, as in x = pm.Data('x', values)."
             )
+        latents = self.graph.parents(variable)
+        if named:
+            return (
+                f"A row's prediction depends on other rows of {listing(named)}, as in a cumulative "
+                "sum, a lag or a Gaussian process. Work such columns out before the model, and "
+                "pass them in as pm.Data."
+            )
         return (
-            f"The step {variable.owner.op} makes a row's prediction depend on other rows"
-            + (f" of {listing(named)}" if named else "")
-            + ". Work such columns out before the model, and pass them in as pm.Data."
+            f"The model lays the values of {listing(latents)} out over the training rows, by "
+            "position or as a series, so a new row has none. Pick them by an index held in pm.Data."
         )
 
 

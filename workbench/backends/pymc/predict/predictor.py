@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 
 from workbench.backends.pymc.density.conditional import InvalidRows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
-from workbench.backends.pymc.graph.model_graph import rng_inputs
+from workbench.backends.pymc.graph.model_graph import ModelGraph, rng_inputs
 from workbench.backends.pymc.graph.numpy_program import NumpyProgram, evaluate
 from workbench.backends.pymc.graph.numpy_rules import BatchedRng
 from workbench.backends.pymc.predict.new_row_graph import NewLatent, NewRowSelector, Requirements
+from workbench.backends.pymc.predict.observed_inputs import ObservedInput, observed_inputs
 from workbench.core.arrays import Floats, Ints
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, listing
@@ -30,7 +32,13 @@ class Predictor:
         indexes: The names of the inputs that index groups.
     """
 
-    def __init__(self, density: ModelDensity, point: Floats, new_groups: frozenset[str]) -> None:
+    def __init__(
+        self,
+        density: ModelDensity,
+        point: Floats,
+        new_groups: frozenset[str],
+        drawn: frozenset[str] = frozenset(),
+    ) -> None:
         self._graph = graph = density.graph
         whole, [target] = density.outcome_distribution(), density.likelihood.targets
         if target.lags:
@@ -45,7 +53,9 @@ class Predictor:
             )
         with GRAPH_LOCK:
             self.requirements = needs = Requirements()
-            rows = NewRowSelector(graph, pt.lvector("rows"), needs, new_groups, target.kept)
+            rows = NewRowSelector(
+                graph, pt.lvector("rows"), needs, new_groups, target.kept, drawn=drawn
+            )
             self._reader = density.distribution_reader(rows)
             self._fixed = [rows.rows, *(x.new for x in needs.inputs.values())]
             varying = [*graph.values, *(x.value for x in needs.new_latents)]
@@ -53,7 +63,10 @@ class Predictor:
             self._parameters = BatchedFunction(varying, self._fixed, outputs, graph.data_values)
             self._samplers = [self._sampler(i) for i in range(len(needs.new_latents))]
         self.indexes = frozenset(name for lookup in needs.lookups for name in lookup.names)
-        if unused := sorted(new_groups - self.indexes):
+        observed = {name: x.observed for name, x in needs.inputs.items() if x.observed}
+        _check_drawn(graph, observed, drawn)
+        # Drawing an observed predictor may need further indexes.
+        if (unused := sorted(new_groups - self.indexes)) and not observed:
             raise WorkbenchError(
                 f"new_groups names {listing(unused)}, which the model doesn't use as an index. "
                 f"Its indexes are {listing(sorted(self.indexes)) or 'none'}."
@@ -107,6 +120,9 @@ class Predictor:
     def _group_codes(self, fixed: list[Floats], index: pd.Index) -> dict[Any, Ints]:
         """Each index's group in each row, checked, as NumPy would read −1 as the last."""
         groups, data = {}, self._graph.data_values | dict(zip(self._fixed, fixed, strict=True))
+        for latent in self.requirements.new_latents:
+            if needed := self.requirements.inputs.get(latent.name):  # Its draws are in range.
+                data[latent.value] = np.full_like(data[needed.new], np.nanmin(needed.values))
         for lookup in self.requirements.lookups:
             codes = np.broadcast_to(evaluate([lookup.index], data)[0], len(index))
             unseen = (codes < 0) | (codes >= lookup.size)
@@ -127,3 +143,17 @@ class Predictor:
         inputs = [*varying, *self._fixed, *graph.data_values]
         program = NumpyProgram(inputs, [latent.distribution], len(varying))
         return lambda rng, *rest: program(*[rng] * len(rngs), *rest, *graph.data_values.values())[0]
+
+
+def _check_drawn(
+    graph: ModelGraph, observed: Mapping[str, ObservedInput], drawn: frozenset[str]
+) -> None:
+    """Refuse to draw a predictor from its prior where the row has another that tells of it."""
+    variables = observed_inputs(graph) if drawn else {}
+    for name, child in observed.items():
+        parents = {variables[x].name for x in ancestors([child.distribution]) if x in variables}
+        if odd := [x for x in drawn if x in observed and observed[x].name in parents]:
+            raise WorkbenchError(
+                f"The input {listing(odd)} is missing in some rows, and a draw of it would ignore "
+                f"what {name!r} tells of it. Fill it in, or leave those rows out."
+            )

@@ -1,0 +1,189 @@
+"""Find which row of the user's frame each row of a model is.
+
+The rows may have been sorted, filtered, sampled or aggregated. A pairing is believed as far as it
+makes the model's columns out to be recodings of the frame's.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from workbench.backends.pymc.columns.inference import (
+    FrameColumn,
+    ModelColumn,
+    frame_columns,
+    infer_recodings,
+    spread_rows,
+)
+from workbench.backends.pymc.columns.join import join_rows
+from workbench.core.arrays import Bools, Floats, Ints
+from workbench.predictive.new_rows import with_index_levels
+
+_MOST_COLUMNS = 16  # A budget of time. A few columns tell the rows apart, if any number do.
+_CHECKED_ROWS = 200  # A budget of time, for a first look at each filter and sort.
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedRows:
+    """The frame's rows, or summaries of them, in the order of the model's.
+
+    Attributes:
+        positions: Where they lie in the frame. None for summaries, or where that is in doubt.
+        is_certain: Whether no other rows of the frame could be the model's.
+        ties: Where some rows could swap places, a code for each row that such rows share.
+    """
+
+    table: pd.DataFrame
+    positions: Ints | None
+    is_certain: bool = True
+    ties: Ints | None = None
+
+
+def match_rows(
+    outcome: ModelColumn, inputs: Sequence[ModelColumn], frame: pd.DataFrame
+) -> MatchedRows | None:
+    """The best-supported pairing, or None if the values don't show one."""
+    varied = [x for x in (outcome, *inputs[: 4 * _MOST_COLUMNS]) if len(x.levels) > 1]
+    own, rows, frame = varied[:_MOST_COLUMNS], len(outcome.values), with_index_levels(frame)
+    if rows > len(frame) or not (own and frame.shape[1]):
+        return MatchedRows(frame, np.arange(rows)) if rows == len(frame) else None
+    found, is_decisive = _best_pairing(own, frame)
+    for summary in () if is_decisive or rows == len(frame) else _summaries(own, frame):
+        grouped, _ = _best_pairing(own, summary)
+        if grouped is not None and infer_recodings(own[0], frame_columns(grouped.table)):
+            return replace(grouped, positions=None)
+    return found
+
+
+def _best_pairing(own: list[ModelColumn], frame: pd.DataFrame) -> tuple[MatchedRows | None, bool]:
+    """Also whether it is beyond doubt. The first of ``own`` is the outcome, if that varies."""
+    rows, columns = len(own[0].values), frame_columns(frame)
+    best, most = None, -1
+    for match in _pairings(own, frame, columns):
+        same = rows == len(frame) and best is None
+        explained, is_decisive = _explain(own, columns if same else frame_columns(match.table))
+        if not same and match.ties is None and _is_sorted(own[0].values):
+            match = replace(match, ties=_ties(explained))  # Their order is then no evidence.
+        if is_decisive and match.is_certain and match.ties is None:
+            return match, True
+        # Of two pairings that explain as much, the one with no ties says more.
+        if (score := len(explained) - 0.5 * (match.ties is not None)) > most:
+            best, most = match, score
+    if most <= 0 and rows == len(frame) and _is_shuffled(own[0], columns):
+        return None, False
+    return best, False
+
+
+def _pairings(
+    own: list[ModelColumn], frame: pd.DataFrame, columns: list[FrameColumn]
+) -> Iterator[MatchedRows]:
+    """The pairings that are worth a look, the likeliest first."""
+    rows, everything = len(own[0].values), np.arange(len(frame))
+    if rows == len(frame):
+        yield MatchedRows(frame, everything)
+    pools = [np.flatnonzero(mask) for mask in _complete_rows(own, frame)]
+    whole = [pool for pool in pools if len(pool) == rows < len(frame)]
+    yield from _with_the_outcome(own[0], frame, columns, iter(whole))
+    for pool in [*whole, everything]:
+        classes = join_rows(
+            own, [x.take(pool) for x in columns] if pool is not everything else columns
+        )
+        if classes is not None:
+            positions, is_certain = pool[classes.positions()], classes.is_complete
+            ties = classes.model if classes.count < rows else None
+            yield MatchedRows(
+                frame.iloc[positions], positions if is_certain else None, is_certain, ties
+            )
+    if rows < len(frame) or not infer_recodings(own[0], columns):
+        orders = (x for pool in pools for x in _filters_and_sorts(columns, pool, rows))
+        yield from _with_the_outcome(own[0], frame, columns, orders)
+
+
+def _with_the_outcome(
+    outcome: ModelColumn, frame: pd.DataFrame, columns: list[FrameColumn], orders: Iterator[Ints]
+) -> Iterator[MatchedRows]:
+    """Those of some pairings under which the outcome is a recoded column."""
+    some = spread_rows(len(outcome.values), _CHECKED_ROWS)
+    own = outcome.take(some)
+    likely = [x for x in columns if x.name == own.label] or columns
+    for positions in orders:
+        if infer_recodings(own, [column.take(positions[some]) for column in likely]):
+            yield MatchedRows(frame.iloc[positions], positions)
+
+
+def _explain(own: list[ModelColumn], columns: list[FrameColumn]) -> tuple[list[ModelColumn], bool]:
+    """Which of the model's columns are recodings, and whether that leaves no doubt.
+
+    It leaves none if all are, or if the outcome is, one is mostly distinct values, and between them
+    they tell each row from the next.
+    """
+    differ, varied, explained = np.zeros(len(own[0].values) - 1, bool), False, list[ModelColumn]()
+    for column in own:
+        if infer_recodings(column, columns):
+            explained.append(column)
+            differ |= column.values[1:] != column.values[:-1]
+            varied |= 2 * len(column.levels) > len(column.values) and not column.counts_up
+            if explained[0] is own[0] and varied and differ.all():
+                return explained, True
+    return explained, len(explained) == len(own)
+
+
+def _is_sorted(values: Floats) -> bool:
+    return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
+
+
+def _ties(columns: list[ModelColumn]) -> Ints | None:
+    """A code that equal rows share, or None if all differ."""
+    if not columns:
+        return None
+    distinct, codes = np.unique([x.values for x in columns], axis=1, return_inverse=True)
+    return codes if distinct.shape[1] < len(codes) else None
+
+
+def _is_shuffled(own: ModelColumn, columns: list[FrameColumn]) -> bool:
+    numbers = (np.sort(x.numbers) for x in columns if x.numbers is not None)
+    return any(np.allclose(x, np.sort(own.values), equal_nan=True) for x in numbers)
+
+
+def _complete_rows(own: list[ModelColumn], frame: pd.DataFrame) -> list[Bools]:
+    """All rows, and those that ``dropna`` keeps for all columns, the model's, or any one."""
+    known = frame.notna().to_numpy()
+    named = frame.columns.isin([x.label for x in own])
+    masks = [np.ones(len(frame), bool), known.all(axis=1), known[:, named].all(axis=1), *known.T]
+    return list({mask.tobytes(): mask for mask in masks}.values())
+
+
+def _filters_and_sorts(columns: list[FrameColumn], pool: Ints, rows: int) -> Iterator[Ints]:
+    """So many of some rows: the first or last, or as one column would sort or select them."""
+    if len(pool) > rows:
+        yield from (pool[:rows], pool[-rows:])
+    if len(pool) == rows:
+        yield pool[::-1]
+    for column in columns if len(pool) >= rows else ():
+        codes = column.factorised[0][pool]
+        for key in (codes, -codes):
+            first = np.argsort(key, kind="stable")[:rows]
+            yield from (pool[first], pool[np.sort(first)])[: 1 + (len(pool) > rows)]
+        counts = np.bincount(codes)
+        yield from (pool[codes == label] for label in np.flatnonzero(counts == rows))
+        dropped = np.flatnonzero(counts == len(pool) - rows) if len(pool) > rows + 1 else ()
+        yield from (pool[codes != label] for label in dropped[:_MOST_COLUMNS])
+
+
+def _summaries(own: list[ModelColumn], frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """Tables of means, sums and medians, by columns that make a group for each row."""
+    columns, labels = frame_columns(frame), [x.label for x in own[1:]]
+    labelled = [x for x in columns if x.name in labels]
+    text = [x for x in columns if x.numbers is None]
+    for keys in [*([x] for x in columns), *(x for x in (labelled, text) if x[1:])]:
+        groups = pd.MultiIndex.from_arrays([x.factorised[0] for x in keys]).factorize(sort=True)[0]
+        if groups.max() + 1 != len(own[0].values):
+            continue
+        first = np.unique(groups, return_index=True)[1]
+        fixed = [x for x in columns if (x.factorised[0] == x.factorised[0][first][groups]).all()]
+        numbers = {x.name: x.numbers for x in columns if x not in fixed and x.numbers is not None}
+        kept = pd.DataFrame({x.name: x.series.iloc[first].array for x in fixed})
+        for how in ("mean", "sum", "median") if numbers else ():
+            yield pd.concat([kept, pd.DataFrame(numbers).groupby(groups).agg(how)], axis=1)
