@@ -23,6 +23,9 @@ from workbench.parallel.graph_lock import GRAPH_LOCK
 type Checksums = dict[str, list[float]]
 
 _POINTS = 5  # Fixed by the file format.
+_BOUNDS = "beyond:the bounds of the outcome's support"
+# Older files have this in its place, from bounds that were guessed otherwise.
+_OLD_BOUNDS = "beyond:the bounds of the outcome"
 _PHRASES = {
     "prior": "the prior of {!r}",
     "deterministic": "the deterministic {!r}",
@@ -94,11 +97,14 @@ def extrapolation_checksums(density: ModelDensity, points: Floats) -> Checksums:
             found[key] = [0.0, 0.0]
             with suppress(Exception):  # An index has left its table, or the user's code objects.
                 found[key] = np.sum(_checksums(graph, outputs, points, moved), axis=0).tolist()
-    return found | {"beyond:the bounds of the outcome": _checksum(_outcome_bounds(density, points))}
+    return found | {_BOUNDS: _checksum(_outcome_bounds(density, points))}
 
 
 def differing_keys(saved: Mapping[str, Sequence[float]], now: Checksums) -> list[str]:
     """The keys at which two fingerprints differ. An added deterministic doesn't count."""
+    if _OLD_BOUNDS in saved:
+        saved = {key: x for key, x in saved.items() if key != _OLD_BOUNDS}
+        now = {key: x for key, x in now.items() if key != _BOUNDS}
     added = [key for key in now if key not in saved and not key.startswith("deterministic:")]
     changed = [k for k in saved if k not in now or not _checksums_agree(k, saved[k], now[k])]
     return changed + added

@@ -11,18 +11,20 @@ import pandas as pd
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.columns.sources import ColumnSources, encode_outcome, outcome_sources
 from workbench.backends.pymc.density.training_rows import labelled_columns, outcome_column
+from workbench.backends.pymc.density.outcome_checks import outcome_findings
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.predict.ignored_inputs import check_ignored_inputs
 from workbench.backends.pymc.predict.inputs import InputReader, recoding_findings
 from workbench.backends.pymc.predict.new_row_graph import RowInput
+from workbench.backends.pymc.predict.model_inputs import ModelInputs
 from workbench.backends.pymc.predict.predictor import Predictor
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.priors.scales import labelled_parts, rescale_priors, scalable_priors
 from workbench.backends.pymc.sampling.arviz_export import to_data_tree
 from workbench.backends.pymc.sampling.sampler import sample_posterior
 from workbench.backends.pymc.state import fit_state
-from workbench.backends.pymc.summary import diagnose_chains, summarise_parameters
+from workbench.backends.pymc.summary import MOST_ELEMENTS, diagnose_chains, summarise_parameters
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, plural
@@ -77,7 +79,9 @@ class PyMCFit(PreparedModel):
         return int(np.sum(self.stats.get("diverging", 0)))
 
     def summarise(self) -> pd.DataFrame:
-        return summarise_parameters(self.idata, list(self.density.parameters), self.density.rows)
+        density = self.density
+        small = to_data_tree(density, self.sample, {}, min(density.rows, MOST_ELEMENTS) - 1)
+        return summarise_parameters(small, list(density.parameters), density.rows)
 
     def diagnose(self) -> dict[str, float]:
         return diagnose_chains(self.sample.chains, self.stats)
@@ -121,11 +125,12 @@ class PyMCFit(PreparedModel):
     ) -> Predictive:
         seed = derive_seed(self.seed, "predict")
         beyond, warnings = check_extrapolation(numbers, frame.index)
+        component, of_latents = predictor.component(self.name, self.sample, inputs, frame.index, seed)
         return Predictive(
-            (predictor.component(self.name, self.sample, inputs, frame.index, seed),),
+            (component,),
             frame.index,
             self.outcome.classes,
-            gather(self.findings, attribute_to(self.name, warnings + findings)),
+            gather(self.findings, attribute_to(self.name, warnings + of_latents + findings)),
             origin="training" if self._are_training_rows(predictor, inputs, frame) else "new",
             inputs=frame,
             outside=beyond,
@@ -155,119 +160,61 @@ class HandWrittenFit(PyMCFit):
     """A ``pm.Model`` of the user's own. New rows fill its ``pm.Data`` inputs.
 
     Attributes:
-        saved_sources: For a loaded policy, what its training frame showed of inputs and outcome.
+        saved_sources: For a loaded policy, how the inputs were made from the training frame.
+        saved_outcome: Likewise, how the outcome was.
     """
 
-    saved_sources: tuple[ColumnSources, RecodedOutcome | None] | None = None
+    saved_sources: ColumnSources | None = None
+    saved_outcome: RecodedOutcome | None = None
+
+    @property
+    def inputs(self) -> ModelInputs:
+        parts = self.predictor, self.given, self.match, self.saved_sources
+        return self.remember("inputs", lambda: ModelInputs(*parts))
+
+    @property
+    def recoded_outcome(self) -> RecodedOutcome | None:
+        """How the outcome was recoded from a column of the training frame, if it was."""
+        return self.saved_outcome or self._outcome_sources()[1]
 
     def input_names(self) -> tuple[set[str], set[str]]:
-        predictor = self._widest_predictor()
-        return set(predictor.requirements.inputs), set(self._index_names())
+        return set(self.inputs.widest.requirements.inputs), set(map(str, self.inputs.indexes))
 
     def declared_inputs(self) -> set[str]:
         return {x.name for x in self.density.graph.model.data_vars}
 
     def predict(self, new: NewData, new_groups: Collection[str] = ()) -> Predictive:
-        frame, (sources, recoded) = as_frame(new), self.sources()
-        groups = {x for name in new_groups for x in self._index_names().get(name, [name])}
-        if isinstance(new, Mapping):  # Its values are as the model reads them.
-            sources = ColumnSources()
-        reader = InputReader(new, frame, sources, self._widest_predictor().indexes, groups)
-        inputs, drawn = dict[str, Floats](), set[str]()
-        while True:  # To draw a missing predictor may take further inputs.
-            predictor = self.predictor(groups, drawn)
-            needs = predictor.requirements
-            inputs |= {n: reader.read(n, x) for n, x in needs.inputs.items() if n not in inputs}
-            if drawn == (drawn := {name for name, x in inputs.items() if np.isnan(x).any()}):
-                break
-        numbers = {
-            label: (column, known)
-            for name in (x for x in inputs if x not in predictor.indexes)
-            for (label, known), column in zip(
-                self._ranges(name, needs.inputs[name]).items(),
-                inputs[name].reshape(len(frame), -1).T,
-                strict=True,
-            )
-        }
-        unread = frame.drop(
-            columns=[x.column for found in sources.inputs.values() for x in found], errors="ignore"
-        )
+        frame, sources, recoded = as_frame(new), self.inputs.sources, self.recoded_outcome
+        predictor, inputs = self.inputs.read(new, frame, new_groups)
+        unread = frame.drop(columns=list(sources.used), errors="ignore")
         findings = gather(
-            check_ignored_inputs(self.density.likelihood, needs, unread, self.given),
-            recoding_findings(sources, recoded),
+            check_ignored_inputs(self.density, predictor.requirements, unread, self.given),
+            recoding_findings(() if isinstance(new, Mapping) else sources.unverified, recoded),
         )
-        return self._predictive(frame, predictor, inputs, numbers, findings)
+        return self._predictive(frame, predictor, inputs, self.inputs.with_ranges(inputs), findings)
 
     def outcome_columns(self) -> list[Hashable]:
         own = self.outcome.name
-        found = [] if self.given is None else self._outcome_sources()[0]
         # A column of the outcome's name that differed from it in training is on another scale.
         unverified = self.given is None or own not in self.given
-        return found + [own] * (unverified and not self.density.declarations.transform)
+        trusted = [own] * (unverified and not self.density.declarations.transform)
+        return self._outcome_sources()[0] + trusted
 
     def policy_state(self, archive: Archive) -> State:
-        sources, recoded = self.sources()
-        state = {"columns": sources.state(), "recoded_outcome": encode_outcome(recoded)}
-        return super().policy_state(archive) | state
-
-    def sources(self) -> tuple[ColumnSources, RecodedOutcome | None]:
-        """How its inputs and its outcome were made from the training frame's columns."""
-        if self.saved_sources is not None or self.given is None:
-            return self.saved_sources or (ColumnSources(), None)
-        return self.remember("sources", self._infer_sources), self._outcome_sources()[1]
+        return super().policy_state(archive) | {
+            "columns": self.inputs.sources.state(),
+            "recoded_outcome": encode_outcome(self.recoded_outcome),
+        }
 
     def describe(self) -> Description:
         return Description(self.density.graph.model.str_repr())
-
-    def _widest_predictor(self) -> Predictor:
-        """The predictor that reads the most: it draws every observed predictor that it can."""
-        drawn, tried = set[str](), set[str]()
-        while True:
-            inputs = self.predictor((), drawn).requirements.inputs
-            name = next((n for n, x in inputs.items() if x.observed and n not in tried), None)
-            if name is None:
-                return self.predictor((), drawn)
-            tried.add(name)
-            with suppress(WorkbenchError):
-                self.predictor((), drawn | {name})
-                drawn.add(name)
-
-    def _index_names(self) -> dict[Any, list[str]]:
-        """The inputs that index groups, by their own names and those of their columns."""
-        names = {name: [name] for name in self._widest_predictor().indexes}
-        for (name, _), found in self.sources()[0].inputs.items():
-            for recoding in found if name in self._widest_predictor().indexes else ():
-                names.setdefault(recoding.column, []).append(name)
-        return names
-
-    def _ranges(self, name: str, needed: RowInput) -> dict[str, TrainingRange]:
-        columns = needed.values.reshape(len(needed.values), -1).T
-        labels = [f"{name}[{x[0] if x else i}]" for i, x in enumerate(needed.labels)]
-        pairs = zip(labels if labels[1:] else [name], columns, strict=True)
-        return self.remember(
-            ("ranges", name), lambda: {x: TrainingRange.of(old) for x, old in pairs}
-        )
-
-    def _infer_sources(self) -> ColumnSources:
-        predictor, given = self._widest_predictor(), self.given
-        assert given is not None
-        inputs = {
-            (name, i): column
-            for name, x in predictor.requirements.inputs.items()
-            for i, column in enumerate(
-                labelled_columns(x.values, x.labels, given, name in predictor.indexes)
-            )
-        }
-        return ColumnSources.infer(inputs, given, self.match)
 
     def _outcome_sources(self) -> tuple[list[Hashable], RecodedOutcome | None]:
         likelihood, given = self.density.likelihood, self.given
         if given is None or likelihood.joint or not self.outcome.is_scalar:
             return [], None
         own = replace(outcome_column(likelihood), is_code=self.outcome.classes is not None)
-        return self.remember(
-            "outcome sources", lambda: outcome_sources(self.outcome, own, given, self.match)
-        )
+        return self.remember("outcome", lambda: outcome_sources(self.outcome, own, given, self.match))
 
 
 class CatalogueFit(PyMCFit):
@@ -305,6 +252,7 @@ def attach_draws(
         for missing in model.density.graph.missing.values()
         if missing.name in targets
     ]
+    notes += outcome_findings(model.density.graph, sample.theta[0])
     parts = {
         field.name: getattr(model, field.name) for field in fields(PreparedModel) if field.init
     }

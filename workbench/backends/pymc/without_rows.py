@@ -90,15 +90,15 @@ def without_rows(fit: PyMCFit, state: State) -> Adapter:
     assert isinstance(fit, HandWrittenFit)
     if "columns" in state:
         sources = ColumnSources.from_state(state["columns"])
-        saved = sources, decode_outcome(state["recoded_outcome"], fit.outcome)
+        recoded = decode_outcome(state["recoded_outcome"], fit.outcome)
+        # Data that were handed back for another model's sake need not be this one's.
+        is_own = (fit.inputs.sources, fit.recoded_outcome) == (sources, recoded)
     else:
-        saved = _raw_sources(state), None
-        if fit.given is not None and set(saved[0].columns) <= set(fit.given.columns):
-            return fit
-    # Data that were handed back for another model's sake need not be this one's.
-    if fit.sources() == saved:
+        sources, recoded = _raw_sources(state), None
+        is_own = fit.given is not None and set(sources.columns) <= set(fit.given.columns)
+    if is_own:
         return fit
-    return replace(fit, frame=None, given=None, match=None, saved_sources=saved)
+    return replace(fit, frame=None, given=None, match=None, saved_sources=sources, saved_outcome=recoded)
 
 
 def _raw_sources(state: State) -> ColumnSources:

@@ -56,9 +56,14 @@ class ColumnSources:
                 unverified += [own.label] * (own.counts_up and len(own.levels) > 1)
         return cls(tuple(frame.columns), found, tuple(unverified))
 
+    @property
+    def used(self) -> set[Hashable]:
+        """The columns that some input is read from."""
+        return {recoding.column for found in self.inputs.values() for recoding in found}
+
     def state(self) -> State:
         """As JSON."""
-        used = {recoding.column for found in self.inputs.values() for recoding in found}
+        used = self.used
         return {
             "columns": [encode_value(x) for x in self.columns if isinstance(x, str) or x in used],
             "inputs": [[*place, list(map(_encode, found))] for place, found in self.inputs.items()],

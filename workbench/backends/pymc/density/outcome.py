@@ -3,17 +3,22 @@
 import hashlib
 from collections.abc import Hashable
 from typing import Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import pandas as pd
 from pytensor.graph import ancestors
 
+from workbench.backends.pymc.density.censoring import read_censoring
 from workbench.backends.pymc.density.likelihood import Likelihood, Target
 from workbench.backends.pymc.density.potential_outcome import potential_outcome
+from workbench.backends.pymc.density.outcome_checks import dominating_measure
+from workbench.backends.pymc.density.potential_outcome import potential_frame, potential_outcome
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.numpy_program import evaluate
-from workbench.backends.pymc.graph.op_types import CensoredRV, family, is_hurdle
+from workbench.backends.pymc.graph.op_types import family
 from workbench.core.arrays import Floats
+from workbench.core.censoring import Censoring
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.outcome import Outcome
 
@@ -52,10 +57,11 @@ def read_outcome(
         values=values,
         index=index,
         labelled=labelled,
-        measure=tuple(_dominating_measure(target, graph) for target in targets),
+        measure=tuple(dominating_measure(graph, target.y.name) for target in targets),
         classes=_class_labels(likelihood),
         side=_values_digest(side),
         reordered=moved and (frame is None or not likelihood.potential_rows),
+        censoring=_censoring(likelihood, observed_rows(likelihood, frame, index)),
     )
 
 
@@ -89,15 +95,15 @@ def _row_labels(likelihood: Likelihood, frame: pd.DataFrame | None) -> tuple[pd.
     return (index if target.kept is None else index[target.kept]), labelled
 
 
-def _dominating_measure(target: Target, graph: ModelGraph) -> Any:
-    """Whether the likelihood is a mass or a density. Only like can be compared."""
-    if not target.y.dtype.startswith("float"):
-        return "mass"
-    y, node = graph.data_values[target.y], graph.distributions[target.y.name].owner
-    atoms: list[Any] = [0] if is_hurdle(node.op) else []
-    if isinstance(node.op, CensoredRV):
-        atoms = graph.at(graph.start, *node.inputs[1:])
-    return "density with point masses" if any(np.any(y == atom) for atom in atoms) else "density"
+def _censoring(likelihood: Likelihood, rows: pd.DataFrame | None) -> Censoring | None:
+    """Which rows are censored, and how the columns of the observed ``rows`` tell that."""
+    if likelihood.joint or len(likelihood.targets) > 1:
+        return None
+    graph, [target] = likelihood.graph, likelihood.targets
+    if target.distribution is None:
+        return None
+    found = read_censoring(graph, target.distribution, graph.data_values[target.y])
+    return found.of_outcome(likelihood.values(), rows)
 
 
 def _class_labels(likelihood: Likelihood) -> tuple[Hashable, ...] | None:

@@ -5,18 +5,18 @@ from collections.abc import Hashable, Iterator
 import pandas as pd
 
 from workbench.backends.pymc.columns.sources import found_in
-from workbench.backends.pymc.density.likelihood import Likelihood
+from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.predict.new_row_graph import Requirements, data_names
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings
 
 
 def check_ignored_inputs(
-    likelihood: Likelihood, needs: Requirements, new: pd.DataFrame, training: pd.DataFrame | None
+    density: ModelDensity, needs: Requirements, new: pd.DataFrame, training: pd.DataFrame | None
 ) -> Findings:
     """Findings on columns that the model holds fixed, and on measurements it can't use."""
-    messages = []
-    if columns := [*_changed_fixed_columns(likelihood, needs, new, training)]:
+    messages, likelihood = [], density.likelihood
+    if columns := [*_changed_fixed_columns(density, needs, new, training)]:
         messages.append(
             f"The new rows have other values of {listing(columns)} than the model holds fixed, and "
             "the prediction ignores them. To let one vary, make it a pm.Data with a value for "
@@ -34,11 +34,11 @@ def check_ignored_inputs(
 
 
 def _changed_fixed_columns(
-    likelihood: Likelihood, needs: Requirements, new: pd.DataFrame, training: pd.DataFrame | None
+    density: ModelDensity, needs: Requirements, new: pd.DataFrame, training: pd.DataFrame | None
 ) -> Iterator[Hashable]:
     """The columns in which new rows depart from a value that the model holds fixed."""
-    graph = likelihood.graph
-    read = data_names(graph, likelihood.targets[0].distribution)
+    graph = density.graph
+    read = data_names(graph, density.outcome_distribution())
     for label, column in new.items():
         old = None if training is None else training.get(label)
         if label in needs.inputs or not pd.api.types.is_numeric_dtype(column):

@@ -118,13 +118,13 @@ class InputReader:
         return values.astype(bool if old.dtype == bool and np.isin(flat, (0, 1)).all() else "int64")
 
 
-def recoding_findings(sources: ColumnSources, recoded: RecodedOutcome | None) -> Findings:
+def recoding_findings(unverified: Collection[Hashable], recoded: RecodedOutcome | None) -> Findings:
     """A warning of codes that couldn't be checked, and a note of an outcome in other numbers."""
     findings = []
-    if sources.unverified:
+    if unverified:
         message = (
             "The model's rows couldn't be matched to the training frame's, so "
-            f"{listing(sources.unverified)} is read as it stands, which is wrong if the model was "
+            f"{listing(unverified)} is read as it stands, which is wrong if the model was "
             "given other codes for it. Select and sort the rows before wb.fit, or pass a mapping."
         )
         findings.append(Finding("input-unverified", "warning", message))

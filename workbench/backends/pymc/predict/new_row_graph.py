@@ -54,6 +54,10 @@ class GroupIndex:
     size: int
     allows_new: bool
 
+    def is_new(self, codes: Any) -> Any:
+        """Which of some values, or of a graph's, are out of range."""
+        return (codes < 0) | (codes >= self.size)
+
 
 @dataclass(frozen=True, eq=False)
 class NewLatent:
@@ -140,7 +144,7 @@ class NewRowSelector(RowSelector):
         if index.dtype == "bool":
             raise WorkbenchError("The model selects its rows by a mask. Select them before it.")
         lookup = self._read_index(index, table, axis, self._new_groups)
-        seen = (lookup.index >= 0) & (lookup.index < lookup.size)
+        seen = ~lookup.is_new(lookup.index)
         known = pt.switch(seen, lookup.index, 0) if lookup.allows_new else lookup.index
         old_groups = RowSelector(self.graph, known).take(table, axis)
         self.requirements.known_effects.append(old_groups)

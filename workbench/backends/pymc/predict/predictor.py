@@ -1,6 +1,7 @@
 """A fitted model's conditional distribution on new rows, a block of rows at a time."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,13 @@ from workbench.backends.pymc.predict.observed_inputs import ObservedInput, obser
 from workbench.core.arrays import Floats, Ints
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, listing
+from workbench.core.findings import Findings, gather
+from workbench.backends.pymc.predict.population import Population
 from workbench.core.seeds import rng_for
 from workbench.parallel.graph_lock import GRAPH_LOCK
 from workbench.predictive.blocks import ModelComponent, ModelDraws
+
+_PROBED_VALUES = 30  # A budget of time, for the values at which a reshaped prior is tried.
 
 
 class Predictor:
@@ -39,7 +44,9 @@ class Predictor:
         new_groups: frozenset[str],
         drawn: frozenset[str] = frozenset(),
     ) -> None:
-        self._graph = graph = density.graph
+        self._density, self._point, self._graph = density, point, density.graph
+        self._populations: dict[NewLatent, Population] = {}
+        graph = density.graph
         whole, [target] = density.outcome_distribution(), density.likelihood.targets
         if target.lags:
             raise WorkbenchError(
@@ -79,8 +86,11 @@ class Predictor:
         inputs: Mapping[str, Floats],
         index: pd.Index,
         seed: int,
-    ) -> ModelComponent:
-        """This model's part of a ``Predictive``. ``inputs`` holds each input, rows first."""
+    ) -> tuple[ModelComponent, Findings]:
+        """This model's part of a ``Predictive``, and any doubts about the latents that it draws.
+
+        ``inputs`` holds each input, rows first.
+        """
         values, draws = self._graph.split(sample.theta), len(sample.theta)
 
         def fixed(rows: Ints) -> list[Floats]:
@@ -89,19 +99,32 @@ class Predictor:
 
         groups = self._group_codes(fixed(np.arange(len(index))), index)
 
+        samplers = dict(zip(self.requirements.new_latents, self._samplers, strict=True))
+        populations: dict[NewLatent, Population] = {}
+
+        def draw(latent: NewLatent, row: Ints, earlier: list[Floats], key: int, is_new: bool) -> Floats:
+            # Seeded by group, so that a new group is the same in every row and block.
+            rng = rng_for(seed, latent.name, key)
+            propose = partial(samplers[latent], BatchedRng(rng, draws), *values, *earlier, *fixed(row))
+            if not is_new:
+                return propose()
+            if latent not in populations:
+                populations[latent] = self._population(latent, propose)
+                return draw(latent, row, earlier, key, is_new)
+            return populations[latent].draw(propose, values, rng)
+
         def draw_new_latents(rows: Ints) -> list[Floats]:
             drawn: dict[NewLatent, Floats] = {}
-            for latent, sampler in zip(self.requirements.new_latents, self._samplers, strict=True):
+            for latent in samplers:
                 keys = rows if latent.lookup is None else groups[latent.lookup][rows]
-                columns: list[Floats] = []
-                for i, key in enumerate(keys.tolist()):
-                    if not columns or latent.lookup is None or not 0 <= key < latent.lookup.size:
-                        earlier = [x.take([i], parent.axis + 1) for parent, x in drawn.items()]
-                        # Seeded by group, so that a new group is the same in every row and block.
-                        rng = BatchedRng(rng_for(seed, latent.name, key), draws)
-                        column = sampler(rng, *values, *earlier, *fixed(rows[i : i + 1]))
-                    columns.append(column)  # A training group's column is never read.
-                drawn[latent] = np.concatenate(columns, latent.axis + 1)
+                new = np.ones(len(rows), bool) if latent.lookup is None else latent.lookup.is_new(keys)
+                # The training groups share one column, which is never read.
+                _, first, inverse = np.unique(np.where(new, keys, 0), True, True)
+                columns = []
+                for i in first:
+                    earlier = [x.take([i], parent.axis + 1) for parent, x in drawn.items()]
+                    columns.append(draw(latent, rows[[i]], earlier, int(keys[i]), new[i]))
+                drawn[latent] = np.concatenate(columns, latent.axis + 1).take(inverse, latent.axis + 1)
             return list(drawn.values())
 
         def predict_block(rows: Ints) -> ModelDraws:
@@ -115,7 +138,25 @@ class Predictor:
                     "that keeps it in range, or leave such rows out."
                 ) from None
 
-        return ModelComponent(name, draws, predict_block, sample.r_eff)
+        # A new group of each index is drawn now, so that a refusal or a doubt comes at once.
+        if samplers:
+            draw_new_latents(np.unique([0, *(x.is_new(codes).argmax() for x, codes in groups.items())]))
+        findings = gather(*(population.findings for population in populations.values()))
+        return ModelComponent(name, draws, predict_block, sample.r_eff), findings
+
+    def _population(self, latent: NewLatent, propose: Callable[[], Floats]) -> Population:
+        if latent not in self._populations:
+            try:
+                proposals = propose()[:_PROBED_VALUES]
+            except NotImplementedError:
+                raise WorkbenchError(
+                    f"The prior of {latent.name!r} can't be drawn from, as it is improper or has "
+                    f"only a logp, so there is no value for a new {'group' if latent.lookup else 'row'}. "
+                    "Give it a proper prior, or its CustomDist a random= function."
+                ) from None
+            needs, outputs = self.requirements, self._reader.parameters
+            self._populations[latent] = Population(self._density, latent, needs, outputs, self._point, proposals)
+        return self._populations[latent]
 
     def _group_codes(self, fixed: list[Floats], index: pd.Index) -> dict[Any, Ints]:
         """Each index's group in each row, checked, as NumPy would read −1 as the last."""
@@ -125,7 +166,7 @@ class Predictor:
                 data[latent.value] = np.full_like(data[needed.new], np.nanmin(needed.values))
         for lookup in self.requirements.lookups:
             codes = np.broadcast_to(evaluate([lookup.index], data)[0], len(index))
-            unseen = (codes < 0) | (codes >= lookup.size)
+            unseen = lookup.is_new(codes)
             if unseen.any() and not lookup.allows_new:
                 raise WorkbenchError(
                     f"{listing(lookup.names)} gives the index {codes[unseen][0]} in row "
