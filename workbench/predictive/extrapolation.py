@@ -106,20 +106,3 @@ def check_extrapolation(
         "units. The predictive's `outside` marks every row beyond a range."
     )
     return outside, (Finding("extrapolation", "warning", message),)
-
-
-def flag_extrapolation(outside: Mapping[str, Bools], index: pd.Index) -> tuple[Bools, Findings]:
-    """Mark the rows that are outside the training range of any input, and warn of them.
-
-    ``outside`` has a flag for each row, by input.
-    """
-    rows = np.any([np.zeros(len(index), bool), *outside.values()], axis=0)
-    if not rows.any():
-        return rows, ()
-    inputs = [name for name, beyond in outside.items() if beyond.any()]
-    message = (
-        f"{rows.sum():,} of {len(index):,} rows ({listing(index[rows])}) lie outside the training "
-        f"range of {listing(inputs)}, where predictions rest on the model's form alone. Check "
-        "their units; the predictive's `outside` marks them."
-    )
-    return rows, (Finding("extrapolation", "warning", message),)

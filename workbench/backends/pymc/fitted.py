@@ -1,7 +1,6 @@
 """A PyMC model with its draws: the adapter, with every ability of ``core.model``."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -10,13 +9,12 @@ import pandas as pd
 
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.columns.sources import ColumnSources, encode_outcome, outcome_sources
-from workbench.backends.pymc.density.training_rows import labelled_columns, outcome_column
 from workbench.backends.pymc.density.outcome_checks import outcome_findings
+from workbench.backends.pymc.density.training_rows import outcome_column
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.predict.ignored_inputs import check_ignored_inputs
-from workbench.backends.pymc.predict.inputs import InputReader, recoding_findings
-from workbench.backends.pymc.predict.new_row_graph import RowInput
+from workbench.backends.pymc.predict.inputs import recoding_findings
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
 from workbench.backends.pymc.predict.predictor import Predictor
 from workbench.backends.pymc.prepared import PreparedModel
@@ -27,7 +25,7 @@ from workbench.backends.pymc.state import fit_state
 from workbench.backends.pymc.summary import MOST_ELEMENTS, diagnose_chains, summarise_parameters
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
-from workbench.core.errors import WorkbenchError, plural
+from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings, attribute_to, gather
 from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.model import Description
@@ -125,7 +123,9 @@ class PyMCFit(PreparedModel):
     ) -> Predictive:
         seed = derive_seed(self.seed, "predict")
         beyond, warnings = check_extrapolation(numbers, frame.index)
-        component, of_latents = predictor.component(self.name, self.sample, inputs, frame.index, seed)
+        component, of_latents = predictor.component(
+            self.name, self.sample, inputs, frame.index, seed
+        )
         return Predictive(
             (component,),
             frame.index,
@@ -214,7 +214,9 @@ class HandWrittenFit(PyMCFit):
         if given is None or likelihood.joint or not self.outcome.is_scalar:
             return [], None
         own = replace(outcome_column(likelihood), is_code=self.outcome.classes is not None)
-        return self.remember("outcome", lambda: outcome_sources(self.outcome, own, given, self.match))
+        return self.remember(
+            "outcome", lambda: outcome_sources(self.outcome, own, given, self.match)
+        )
 
 
 class CatalogueFit(PyMCFit):
@@ -225,7 +227,9 @@ class CatalogueFit(PyMCFit):
     def predict(self, new: NewData) -> Predictive:
         frame = as_frame(new)
         rows = self.built.encode(frame)
-        return self._predictive(frame, self.predictor(rows.new_groups), rows.inputs, rows.numbers)
+        return self._predictive(
+            frame, self.predictor(rows.new_groups), rows.inputs, rows.numbers, rows.findings
+        )
 
     def read_outcomes(self, frame: pd.DataFrame) -> pd.Series:
         return self.built.observed(frame)

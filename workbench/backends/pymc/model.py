@@ -13,6 +13,7 @@ from workbench.backends.pymc.density.digest import density_digest, digest
 from workbench.backends.pymc.density.likelihood import Declarations
 from workbench.backends.pymc.density.one_column import check_one_column_outcomes
 from workbench.backends.pymc.density.outcome import read_outcome
+from workbench.backends.pymc.density.pymc_check import check_against_pymc
 from workbench.backends.pymc.density.training_rows import match_training_rows, training_rows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.fitted import PyMCFit, attach_draws
@@ -56,6 +57,8 @@ class PyMCModel:
         check_one_column_outcomes(copy := private_copy(model))
         declarations = _declarations(candidate, built, None if frame is None else len(frame))
         density = ModelDensity(ModelGraph(copy), declarations)
+        if built is None:  # The catalogue's models are checked by its tests.
+            density = check_against_pymc(density)
         given, match, own = None, None, None if frame is None else frame.copy(deep=False)
         if built is None and own is not None:
             given, match = own, match_training_rows(density.likelihood, own)

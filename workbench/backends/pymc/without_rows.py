@@ -98,7 +98,9 @@ def without_rows(fit: PyMCFit, state: State) -> Adapter:
         is_own = fit.given is not None and set(sources.columns) <= set(fit.given.columns)
     if is_own:
         return fit
-    return replace(fit, frame=None, given=None, match=None, saved_sources=sources, saved_outcome=recoded)
+    return replace(
+        fit, frame=None, given=None, match=None, saved_sources=sources, saved_outcome=recoded
+    )
 
 
 def _raw_sources(state: State) -> ColumnSources:

@@ -10,11 +10,11 @@ from model_kinds import REAL, ROWS, with_any_draws
 from workbench import WorkbenchError
 
 
-def test_rows_take_their_labels_from_a_frame_only_if_it_is_in_their_order():
+def test_rows_take_their_labels_from_a_frame_in_any_order():
     frame = pd.DataFrame({"y": REAL}, index=[f"r{i}" for i in range(ROWS)])
     model = kinds.regression(kinds.LIKELIHOODS["normal"])
     assert with_any_draws(model, frame=frame).outcome.index.equals(frame.index)
-    assert not with_any_draws(model, frame=frame.sort_values("y")).outcome.labelled
+    assert with_any_draws(model, frame=frame.sort_values("y")).outcome.index.equals(frame.index)
 
 
 def test_fractions_cut_by_a_discrete_likelihood_are_refused():

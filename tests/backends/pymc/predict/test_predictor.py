@@ -139,10 +139,10 @@ def test_a_density_that_closes_over_data_is_not_moved_to_new_rows():
         with_any_draws(kinds.closure()).predict(FRAME)
 
 
-def test_raw_columns_are_refused_where_the_model_was_given_standardised_ones():
-    posterior, _ = fit_mean(lambda: pm.Normal("b") * pm.Data("u", (x - x.mean()) / 9), frame=FRAME)
-    with pytest.raises(WorkbenchError, match="wrong scale"):
-        posterior.predict(FRAME.head())
+def test_a_frame_is_rescaled_as_in_training_and_a_mapping_is_not():
+    posterior, draws = fit_mean(lambda: pm.Normal("b") * pm.Data("u", (x - 1) / 9), frame=FRAME)
+    assert posterior.predict(pd.DataFrame({"u": [19]})).mean()[0] == approx(2 * draws["b"].mean())
+    assert posterior.predict({"u": [19]}).mean()[0] == approx(19 * draws["b"].mean())
     assert list(posterior.predict({"u": [0.0, 5.0]}).outside) == [False, True]
 
 
@@ -163,7 +163,7 @@ def test_training_rows_are_recognised():
 
 @pytest.mark.parametrize("frame", [FRAME.sort_values("u"), pd.concat([FRAME, FRAME[:3]])])
 def test_the_wrong_scale_is_refused_where_the_model_sorted_or_dropped_rows(frame):
-    posterior, _ = fit_mean(lambda: pm.Normal("b") * pm.Data("u", x - 3), frame=frame)
+    posterior, _ = fit_mean(lambda: pm.Normal("b") * pm.Data("u", np.sin(3 * x)), frame=frame)
     with pytest.raises(WorkbenchError, match="wrong scale"):
         posterior.predict(FRAME)
     posterior, draws = fit_mean(lambda: pm.Normal("b") * pm.Data("u", x), frame=frame)

@@ -98,7 +98,7 @@ def _trace(
 def _readings(
     own: ModelColumn, column: FrameColumn, classes: RowClasses
 ) -> Iterator[Floats | None]:
-    """What the model's column might be in each row of the frame. None stands for too many things."""
+    """What the model's column might be in each row of the frame. None if it is ambiguous."""
     all_rows, named = len(classes.model) == len(classes.frame), column.name == own.label
     telling = len(own.levels) >= _TELLING_VALUES
     if column.numbers is not None and not own.counts_up and (named or telling):

@@ -65,6 +65,7 @@ class NewLatent:
 
     Attributes:
         distribution: Its prior on the new rows, which lie along ``axis``.
+        shape: The shape of its value in one row.
         value: The variable that stands for its draws.
         lookup: The index of its groups, or None if it has a value for each row.
     """
@@ -72,6 +73,7 @@ class NewLatent:
     name: str
     distribution: Any
     axis: int
+    shape: tuple[int, ...]
     value: Any
     lookup: GroupIndex | None
 
@@ -227,7 +229,7 @@ class NewRowSelector(RowSelector):
                     "another, so they can't be drawn one by one. Fill them in, or leave those "
                     "rows out."
                 )
-            new = pt.switch(pt.isnan(new), self._draw(name, rv, axis), new)
+            new = pt.switch(pt.isnan(new), self._draw(name, rv, axis, observed.values), new)
         return new.astype(variable.dtype)
 
     def _new_latent(self, name: str, variable: Any, axis: int) -> Any:
@@ -240,13 +242,14 @@ class NewRowSelector(RowSelector):
                 f"none for a new {'group' if self._lookup else 'row'}. Give it independent "
                 "priors, such as Normal(0, tau), or predict only what was in the training data."
             )
-        return self._draw(name, rv, axis)
+        return self._draw(name, rv, axis, *self.graph.at(self.graph.start, variable))
 
-    def _draw(self, name: str, rv: Any, axis: int) -> Any:
+    def _draw(self, name: str, rv: Any, axis: int, like: Floats) -> Any:
         distribution = self.take(rv, axis)
         value = distribution.type(name=name)
+        shape = (*like.shape[:axis], 1, *like.shape[axis + 1 :])
         self.requirements.new_latents.append(
-            NewLatent(name, distribution, axis, value, self._lookup)
+            NewLatent(name, distribution, axis, shape, value, self._lookup)
         )
         return value
 

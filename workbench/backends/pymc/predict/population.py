@@ -84,7 +84,9 @@ class Population:
         )
 
     def _check_summaries(self, outputs: Sequence[Any], needs: Requirements) -> Iterator[str]:
-        shapes = [x for x in ancestors(outputs) if x.owner and isinstance(x.owner.op, Shape | Shape_i)]
+        shapes = [
+            x for x in ancestors(outputs) if x.owner and isinstance(x.owner.op, Shape | Shape_i)
+        ]
         read = ancestors(outputs, blockers=[*shapes, *needs.known_effects])
         own, unit = self._graph.constrained[self._latent.name], self._unit
         if own in set(read) and own not in needs.known_effects:
@@ -101,7 +103,10 @@ class Population:
             above = ancestors([graph.distributions[other]], blockers=graph.latent_names)
             if any(x.owner and isinstance(x.owner.op, AdvancedSubtensor) for x in above):
                 continue
-            if np.size(graph.data_values[graph.observed[other]]) < self._own.shape[self._latent.axis]:
+            if (
+                np.size(graph.data_values[graph.observed[other]])
+                < self._own.shape[self._latent.axis]
+            ):
                 raise self._tied_error(f"The observed variable {other!r}")
             if self._latent.lookup:
                 yield (
@@ -137,7 +142,11 @@ class Population:
         by_group = np.array([weights(values, group) for group in groups])
         alike = np.isclose(by_group[:, None], by_group, 1e-6, 1e-6).all(axis=2).mean(axis=1)
         usual = int(groups[alike.argmax()])
-        if alike.max() > 0.5 and np.allclose(by_group[alike.argmax()], 0, atol=1e-9) and audit is None:
+        if (
+            alike.max() > 0.5
+            and np.allclose(by_group[alike.argmax()], 0, atol=1e-9)
+            and audit is None
+        ):
             return  # It concerns a few of the groups, such as a reference.
         if not np.allclose(weights(rotated, usual), by_group[alike.argmax()], 1e-6, 1e-6):
             raise self._tied_error(cause)

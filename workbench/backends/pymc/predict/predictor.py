@@ -17,11 +17,11 @@ from workbench.backends.pymc.graph.numpy_program import NumpyProgram, evaluate
 from workbench.backends.pymc.graph.numpy_rules import BatchedRng
 from workbench.backends.pymc.predict.new_row_graph import NewLatent, NewRowSelector, Requirements
 from workbench.backends.pymc.predict.observed_inputs import ObservedInput, observed_inputs
-from workbench.core.arrays import Floats, Ints
+from workbench.backends.pymc.predict.population import Population
+from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Findings, gather
-from workbench.backends.pymc.predict.population import Population
 from workbench.core.seeds import rng_for
 from workbench.parallel.graph_lock import GRAPH_LOCK
 from workbench.predictive.blocks import ModelComponent, ModelDraws
@@ -102,29 +102,34 @@ class Predictor:
         samplers = dict(zip(self.requirements.new_latents, self._samplers, strict=True))
         populations: dict[NewLatent, Population] = {}
 
-        def draw(latent: NewLatent, row: Ints, earlier: list[Floats], key: int, is_new: bool) -> Floats:
+        def draw(latent: NewLatent, row: Ints, earlier: list[Floats], key: int) -> Floats:
+            def proposer(rng: Rng) -> Callable[[], Floats]:
+                given = (*values, *earlier, *fixed(row))
+                return partial(samplers[latent], BatchedRng(rng, draws), *given)
+
+            if latent not in populations:
+                populations[latent] = self._population(latent, proposer(rng_for(seed, "probe")))
             # Seeded by group, so that a new group is the same in every row and block.
             rng = rng_for(seed, latent.name, key)
-            propose = partial(samplers[latent], BatchedRng(rng, draws), *values, *earlier, *fixed(row))
-            if not is_new:
-                return propose()
-            if latent not in populations:
-                populations[latent] = self._population(latent, propose)
-                return draw(latent, row, earlier, key, is_new)
-            return populations[latent].draw(propose, values, rng)
+            return populations[latent].draw(proposer(rng), values, rng)
 
         def draw_new_latents(rows: Ints) -> list[Floats]:
             drawn: dict[NewLatent, Floats] = {}
             for latent in samplers:
-                keys = rows if latent.lookup is None else groups[latent.lookup][rows]
-                new = np.ones(len(rows), bool) if latent.lookup is None else latent.lookup.is_new(keys)
-                # The training groups share one column, which is never read.
-                _, first, inverse = np.unique(np.where(new, keys, 0), True, True)
-                columns = []
-                for i in first:
+                lookup, axis = latent.lookup, latent.axis + 1
+                keys = rows if lookup is None else groups[lookup][rows]
+                new = (
+                    np.arange(len(rows)) if lookup is None else np.flatnonzero(lookup.is_new(keys))
+                )
+                _, first, inverse = np.unique(keys[new], return_index=True, return_inverse=True)
+                # The first column is for the training groups, and is never read.
+                columns = [np.zeros((draws, *latent.shape), latent.value.dtype)]
+                for i in new[first]:
                     earlier = [x.take([i], parent.axis + 1) for parent, x in drawn.items()]
-                    columns.append(draw(latent, rows[[i]], earlier, int(keys[i]), new[i]))
-                drawn[latent] = np.concatenate(columns, latent.axis + 1).take(inverse, latent.axis + 1)
+                    columns.append(draw(latent, rows[[i]], earlier, int(keys[i])))
+                order = np.zeros(len(rows), int)
+                order[new] = 1 + inverse
+                drawn[latent] = np.concatenate(columns, axis).take(order, axis)
             return list(drawn.values())
 
         def predict_block(rows: Ints) -> ModelDraws:
@@ -140,7 +145,9 @@ class Predictor:
 
         # A new group of each index is drawn now, so that a refusal or a doubt comes at once.
         if samplers:
-            draw_new_latents(np.unique([0, *(x.is_new(codes).argmax() for x, codes in groups.items())]))
+            draw_new_latents(
+                np.unique([0, *(x.is_new(codes).argmax() for x, codes in groups.items())])
+            )
         findings = gather(*(population.findings for population in populations.values()))
         return ModelComponent(name, draws, predict_block, sample.r_eff), findings
 
@@ -151,11 +158,13 @@ class Predictor:
             except NotImplementedError:
                 raise WorkbenchError(
                     f"The prior of {latent.name!r} can't be drawn from, as it is improper or has "
-                    f"only a logp, so there is no value for a new {'group' if latent.lookup else 'row'}. "
-                    "Give it a proper prior, or its CustomDist a random= function."
+                    "only a logp, so it has no value for a new group or row. Give it a proper "
+                    "prior, or its CustomDist a random= function."
                 ) from None
             needs, outputs = self.requirements, self._reader.parameters
-            self._populations[latent] = Population(self._density, latent, needs, outputs, self._point, proposals)
+            self._populations[latent] = Population(
+                self._density, latent, needs, outputs, self._point, proposals
+            )
         return self._populations[latent]
 
     def _group_codes(self, fixed: list[Floats], index: pd.Index) -> dict[Any, Ints]:
