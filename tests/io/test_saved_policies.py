@@ -140,5 +140,9 @@ def test_columns_are_read_as_in_training_without_the_frame(lines, tmp_path):
     renamed = ROWS.rename(columns={"x": "width"})
     assert_decides_alike(*saved_and_loaded(renamed), renamed[:4])
     raw = ROWS.assign(x=ROWS["x"] * 10 + 50)
+    loaded, policy = saved_and_loaded(raw)
+    assert_decides_alike(loaded, policy, raw[:4])
+    actions = [loaded.decide(new).table.action for new in (raw, {"x": ROWS["x"]})]
+    pd.testing.assert_series_equal(*actions)
     with pytest.raises(wb.WorkbenchError, match="wrong scale"):
-        saved_and_loaded(raw)[0].decide(raw)
+        saved_and_loaded(ROWS.assign(x=np.sin(9 * ROWS["x"])))[0].decide(ROWS)

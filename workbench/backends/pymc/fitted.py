@@ -134,6 +134,7 @@ class PyMCFit(PreparedModel):
             origin="training" if self._are_training_rows(predictor, inputs, frame) else "new",
             inputs=frame,
             outside=beyond,
+            censoring=self.outcome.censoring and self.outcome.censoring.of_new_rows(frame),
             seed=seed,
             prevalence=self.outcome.class_shares(),
         )
