@@ -56,7 +56,8 @@ class PyMCFit(PreparedModel):
 
     @property
     def evidence_findings(self) -> Findings:
-        return () if self.built is None else self.built.evidence_findings
+        own = () if self.built is None else self.built.evidence_findings
+        return own + self.density.structure.potential_findings
 
     def prior_scales(self) -> dict[str, bool]:
         model = self.density.graph.model

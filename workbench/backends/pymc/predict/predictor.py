@@ -149,7 +149,7 @@ class Predictor:
                 np.unique([0, *(x.is_new(codes).argmax() for x, codes in groups.items())])
             )
         findings = gather(*(population.findings for population in populations.values()))
-        return ModelComponent(name, draws, predict_block, sample.r_eff), findings
+        return ModelComponent(name, draws, predict_block, sample.r_eff, ordered=True), findings
 
     def _population(self, latent: NewLatent, propose: Callable[[], Floats]) -> Population:
         if latent not in self._populations:
