@@ -39,6 +39,7 @@ HARMLESS = {
     "spaces": lambda text: text.replace(",", " , "),
     "a header in capitals": lambda text: text.split("\n")[0].upper() + text[text.index("\n") :],
     "an empty last column": lambda text: text.replace("\n", ",\n"),
+    "no-break spaces": lambda text: text.replace(",", ",\N{NO-BREAK SPACE}"),
     "separate accents": lambda text: text.replace("é", "e\u0301", 1),
     "a typographic minus": lambda text: text.replace("-", "−"),
 }

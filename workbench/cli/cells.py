@@ -42,7 +42,8 @@ class TextColumn:
         values, mark = self._numeric_text(), self.dialect.decimal
         if len(bad := values[~self._is_number(values, mark)]):
             other = "," if mark == "." else "."
-            if bad.str.fullmatch(r"[-+]?[0-9.,]*[0-9]").any() and not self.dialect.thousands:
+            grouped = bad.str.fullmatch(_GROUPED.format("[.,]") + "(?:[.,][0-9]+)?")
+            if (grouped | self._is_number(bad, other)).any() and not self.dialect.thousands:
                 cure = f"If {other!r} marks decimals, give --decimal {other} and if it marks "
                 cure += f"thousands, give --thousands {other}"
             else:

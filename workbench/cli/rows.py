@@ -59,7 +59,8 @@ def read_training_rows(
         used = outcomes.union(groups, *(formula.inputs() for formula in parsed))
         labels = used - outcomes - _possibly_numeric_inputs(parsed)
         times = _date_columns(table) if times is None else times
-        used = used.union(times)
+        only_times = set(times) - used
+        used |= only_times
         require_columns(table, sorted(used))
         columns = {name: column for name, column in table.items() if name in used}
         columns |= {
@@ -67,7 +68,9 @@ def read_training_rows(
         }
         for name in [name for name in columns if is_text(columns[name])]:
             cells = TextColumn(columns[name], dialect)
-            if name in outcomes:
+            if name in only_times:
+                as_labels, cure = not cells.is_numeric(), ""  # The scheme reads the dates.
+            elif name in outcomes:
                 as_labels, cure = outcome_is_label and not cells.is_numeric(), ""
             else:
                 as_labels = name in labels or not cells.looks_numeric()

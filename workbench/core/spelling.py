@@ -10,8 +10,8 @@ from workbench.core.findings import Finding, Findings
 
 
 def tidy_text(text: object) -> str:
-    """The text without invisible differences: outer spaces, and how an accent is stored."""
-    return unicodedata.normalize("NFC", str(text)).strip()
+    """The text without invisible differences: outer or no-break spaces, or an accent's coding."""
+    return unicodedata.normalize("NFC", str(text)).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def spelling_key(text: object) -> str:
