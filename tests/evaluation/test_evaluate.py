@@ -95,7 +95,7 @@ def test_requests_that_make_no_sense():
     for call, cause in [
         (lambda: wb.evaluate(p, y), "takes a Predictive"),
         (lambda: wb.evaluate(predictive), "Pass them as y"),
-        (lambda: wb.evaluate(predictive, y.str.upper()), "not among the classes"),
+        (lambda: wb.evaluate(predictive, y + "x"), "not among the classes"),
         (lambda: wb.evaluate(predictive, y).plot("pit"), "kind must be one of"),
     ]:
         with pytest.raises(wb.WorkbenchError, match=cause):
@@ -120,3 +120,14 @@ def test_number_results_print_and_plot():
     assert "crps" in repr(result) and result.roc is None
     assert all(result.plot(kind).lines for kind in ["pit", "coverage", "predictions"])
     assert len(result.compare(result).plot().get_yticklabels()) == len(result.table)
+
+
+@pytest.mark.parametrize("positive", ["a", "b"])
+@pytest.mark.parametrize("order", [["act", "wait"], ["wait", "act"], None])
+def test_a_row_at_the_threshold_gets_the_action_that_decide_gives(order, positive):
+    costs = {"act": {"a": 1, "b": 0}, "wait": {"a": 0, "b": 9}}
+    loss = wb.losses.table({x: costs[x] for x in order}) if order else wb.losses.zero_one()
+    p, y = np.array([0.1, 0.5, 0.5, 0.9, 0.02]), ["b", "b", "b", "a", "a"]
+    predictive = wb.Predictive.from_probabilities(np.c_[1 - p, p], ["a", "b"])
+    found = wb.evaluate(predictive, y, loss=loss, positive=positive).table.value["loss"]
+    assert found == approx(wb.decide(predictive, loss).assess(y).loss)

@@ -201,10 +201,12 @@ def _gap_under(
 
 
 def _merge_findings(costs: dict[str, _HeldOutCost], ranked: list[str]) -> Findings:
-    """Where costly events are few, they are so for most models, and one finding says it."""
-    found = gather(*(costs[name].findings for name in ranked))
-    few = [finding for finding in found if finding.code == "few-costly-events"]
-    if few[1:]:
-        others = f" The same goes for {listing([f.model for f in few[1:]], 10)}, and for dse."
-        few = [replace(few[0], message=few[0].message + others)]
-    return gather((finding for finding in found if finding.code != "few-costly-events"), few)
+    """What assessments find, they mostly find of several rows of the table. Say each thing once."""
+    found = gather(*(costs[name].findings for name in sorted(ranked, key=AVERAGES.__contains__)))
+    merged = [finding for finding in found if finding.code not in _OWN_CODES]
+    for code in _OWN_CODES:
+        if same := [finding for finding in found if finding.code == code]:
+            others = list(dict.fromkeys(f.model for f in same if f.model != same[0].model))
+            also = f" The same goes for {listing(others, 10)}." if others else ""
+            merged.append(replace(same[0], message=same[0].message + also))
+    return gather(merged)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arguments import check_finite
-from workbench.core.arrays import Bools, Floats
+from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, gather
 from workbench.core.labels import match_to_rows, regular_shape
@@ -17,6 +17,7 @@ from workbench.decision.losses.costs import Column, Cost, check_cost, cost_by_ro
 from workbench.decision.losses.risk_measures import RiskMeasure
 from workbench.decision.result import Decisions
 from workbench.decision.solve.capacity import allocate, row_limits
+from workbench.decision.solve.close_calls import close_calls
 from workbench.decision.solve.options import OptionTable, option_table
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.rare_draws import RARE_DRAWS, SIMULATED
@@ -29,6 +30,7 @@ from workbench.decision.solve.solution import (
     OUTSIDE,
     Solution,
 )
+from workbench.decision.solve.under_caps import CostsByDraw, draws_under_caps
 from workbench.predictive.predictive import Predictive
 
 _HEAVY_CURE = (
@@ -59,7 +61,7 @@ def decide(
         capacity: For an action or ``"abstain"``, its largest share of the rows (a float, rounded
             down) or count (an int). The batch's total is then minimised under these caps.
         min_p_best: Also abstain where the posterior probability that the best action is the
-            best one lies below this.
+            best one, without any caps, lies below this.
         abstain_outside: Also abstain on rows outside the training range.
 
     Returns:
@@ -70,6 +72,21 @@ def decide(
         >>> wb.decide(p, wb.losses.zero_one(), abstain=0.3).table.action.tolist()
         ['no', 'abstain']
     """
+    return decide_rows(predictive, loss, abstain, risk, capacity, min_p_best, abstain_outside)
+
+
+def decide_rows(
+    predictive: Predictive,
+    loss: Loss,
+    abstain: Cost | pd.Series | None,
+    risk: RiskMeasure | None,
+    capacity: Mapping[Any, float] | None,
+    min_p_best: float | None,
+    abstain_outside: bool,
+    *,
+    actions_only: bool = False,
+) -> Decisions:
+    """As ``decide``. With ``actions_only``, p_best is left NaN under caps, where it is costly."""
     problem = DecisionProblem.from_arguments(predictive, loss, risk)
     cost = _abstention_cost(problem, abstain, min_p_best is not None or abstain_outside)
     if min_p_best is not None and not 0 <= check_finite("min_p_best", min_p_best) <= 1:
@@ -83,11 +100,17 @@ def decide(
     capacity = {} if capacity is None else capacity
     caps, cap_findings = row_limits(capacity, [*actions, *abstaining], len(predictive))
     capped = [position for position, action in enumerate(actions) if action in caps]
-    options = option_table(problem, cost, capped)
+    rows, labels = len(predictive), [*(actions[p] for p in capped), *abstaining]
+    limits = np.array([rows, *(caps.get(label, rows) for label in labels)])
+    draws: list[int] = []
+    if limits.min() < rows and not actions_only and not _is_single_draw(predictive):
+        draws, notes = draws_under_caps(problem.on_loss_scale, limits)
+        cap_findings += notes
+    options, by_draw = option_table(problem, cost, capped, draws)
     _require_best_action(predictive.index, options, cost is not None)
     solution = _solve_uncapped(problem, options, cost, min_p_best, abstain_outside)
-    if caps:
-        solution = _apply_caps(solution, caps, [*(actions[p] for p in capped), *abstaining])
+    if limits.min() < rows:
+        solution = _uncertainty_under_caps(_apply_caps(solution, caps, limits), by_draw)
     inherited = gather(predictive.findings, predictive.row_order_findings(abstain))
     findings = gather(inherited, cap_findings, _diagnose(solution))
     table = solution.table()
@@ -156,25 +179,40 @@ def _solve_uncapped(
     return Solution(problem, options, np.where(reason == ACTS, best, count), best, reason, cost)
 
 
-def _apply_caps(solution: Solution, caps: Mapping[Hashable, int], labels: list[Any]) -> Solution:
-    """Reassign rows at the least total cost. ``labels`` names the options after the first."""
-    first, reason, rows = solution.chosen_option, solution.reason, len(solution.reason)
-    costs, forced = solution.options.objective.copy(), reason > COST
-    costs[:-1, forced] = np.inf
-    limits = np.array([rows, *(caps.get(x, rows) for x in labels)])
-    chosen = allocate(costs, limits, first)
+def _is_single_draw(predictive: Predictive) -> bool:
+    return sum(component.draws for component in predictive.components) == 1
+
+
+def _apply_caps(solution: Solution, caps: Mapping[Hashable, int], limits: Ints) -> Solution:
+    """Reassign rows at the least total cost. ``limits`` has each option's cap."""
+    first, reason, forced = solution.chosen_option, solution.reason, solution.forced
+    chosen = allocate(solution.allowed_costs(), limits, first)
     if chosen is None:
         asked = ", ".join(f"{action!r} at most {count:,}" for action, count in caps.items())
         must = f", of which {forced.sum():,} must abstain" if forced.any() else ""
         raise WorkbenchError(
-            f"The capacity ({asked}) can't be met for {plural(rows, 'row')}{must}. "
+            f"The capacity ({asked}) can't be met for {plural(len(first), 'row')}{must}. "
             "Raise a cap, or leave an action with a finite loss uncapped."
         )
     moved = chosen != first
     if solution.abstain_cost is not None:
-        reason = np.where(moved, np.where(chosen == len(labels), CAPACITY, ACTS), reason)
-    count, kept = int(moved.sum()), limits if limits.min() < rows else None
-    return replace(solution, chosen_option=chosen, reason=reason, displaced=count, caps=kept)
+        reason = np.where(moved, np.where(chosen == len(limits) - 1, CAPACITY, ACTS), reason)
+    count = int(moved.sum())
+    return replace(solution, chosen_option=chosen, reason=reason, displaced=count, caps=limits)
+
+
+def _uncertainty_under_caps(solution: Solution, by_draw: CostsByDraw | None) -> Solution:
+    """Restate p_best and the models' dissent for rows that compete. Forced rows don't."""
+    assert solution.caps is not None
+    options, forced, alone = solution.options, solution.forced, solution.chosen("p_best")
+    p_best, disagree = np.full(options.p_best.shape, np.nan), options.disagree
+    if by_draw is not None:
+        models = len(solution.problem.predictive.components)
+        found, apart = by_draw.uncertainty(solution.caps, solution.chosen_option, forced, models)
+        found = np.where(forced | np.isnan(alone), alone, found)
+        np.put_along_axis(p_best, solution.chosen_option[None], found[None], axis=0)
+        disagree = np.where(forced, disagree, apart)
+    return replace(solution, options=replace(options, p_best=p_best, disagree=disagree))
 
 
 def _diagnose(solution: Solution) -> list[Finding]:
@@ -201,7 +239,7 @@ def _diagnose(solution: Solution) -> list[Finding]:
     if options.few_draws.any():
         message = f"{RARE_DRAWS.message} This concerns {rows(options.few_draws)}."
         findings.append(replace(RARE_DRAWS, message=message))
-    if (close := np.abs(solution.chosen("margin")) < 2 * solution.chosen("mcse")).any():
+    if (close := close_calls(solution)).any():
         message = (
             f"In {rows(close)} the margin over the runner-up is under twice its Monte Carlo "
             "error, so another seed could swap the two, at little cost. More draws settle it."

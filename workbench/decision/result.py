@@ -35,6 +35,7 @@ class Decisions(Result):
             - ``margin``: how much worse the runner-up's objective is, and its ``mcse``. It is
               negative where a cap or a rule kept the row from its best option.
             - ``p_best``: the posterior probability that the choice is best given the parameters.
+              Under caps, that the row gets it when the whole batch is allocated by them.
             - ``models_disagree``: whether the averaged models would choose differently.
         predictive: What the actions were chosen from.
         solution: Internal. The arrays behind the table, for the library's own use.

@@ -53,6 +53,8 @@ def _initial_sequence_variance(terms: Floats) -> Floats:
     power = np.abs(np.fft.rfft(terms, 2 * count, axis=0)) ** 2
     lags = np.fft.irfft(power, axis=0)[: count - count % 2]
     pairs = np.minimum.accumulate(lags[::2] + lags[1::2], axis=0).clip(0)
+    # Stopping at the first pair within one standard error of 0 keeps noise out of the sum.
+    pairs[1:] *= pairs[1:] > lags[0] * math.sqrt(2 / count)
     # Centring takes the variance that is sought out of each lag that was summed.
     lost = np.minimum(2 * (pairs > 0).sum(axis=0) / count, 0.5)
     return np.asarray((2 * pairs.sum(axis=0) - lags[0]) / (1 - lost))

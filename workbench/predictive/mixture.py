@@ -1,6 +1,6 @@
 """Model averaging: the exact weighted mixture of several predictives for the same rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +9,21 @@ import pandas as pd
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
-from workbench.core.findings import gather
+from workbench.core.findings import Finding, Findings, gather
 from workbench.core.labels import match_to_rows
 from workbench.distributions.conditional import ClassDistribution
 from workbench.predictive.blocks import ModelComponent
 from workbench.predictive.predictive import Predictive
+
+# A judgement: a model with less weight moves no probability by more than its Monte Carlo error.
+NEGLIGIBLE_WEIGHT = 1e-3
+
+
+def drop_negligible(
+    findings: Iterable[Finding], weights: Any, least: float = NEGLIGIBLE_WEIGHT
+) -> Findings:
+    """The findings, but for those of models whose weights (by name) are below ``least``."""
+    return tuple(finding for finding in findings if weights.get(finding.model, 1) >= least)
 
 
 def mix_predictives(predictives: Mapping[str, Predictive], shares: Any) -> Predictive:

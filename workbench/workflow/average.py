@@ -10,14 +10,32 @@ from workbench.comparison.compared_models import ComparedModels
 from workbench.comparison.weights.averaged_estimate import AveragedEstimate
 from workbench.comparison.weights.quantities import Quantity, average_quantity
 from workbench.core.errors import plural
-from workbench.core.findings import gather
+from workbench.core.findings import Findings, gather, merge_across_models
 from workbench.core.model import Adapter, FittedModel, require
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
-from workbench.predictive.mixture import mix_predictives
+from workbench.predictive.mixture import NEGLIGIBLE_WEIGHT, drop_negligible, mix_predictives
 from workbench.predictive.new_rows import NewData
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.fit import predict_each
+
+# A number has no bound, so a model that extrapolates can sway a mean with very little weight.
+_SLIGHT_WEIGHT = 1e-6
+# An unreliable log evidence is seldom out by more than 40, which is a factor of about this.
+_HOPELESS_WEIGHT = 1e-18
+
+
+def findings_of_average(
+    compared: ComparedModels, weights: pd.Series, of_weights: Findings
+) -> Findings:
+    """The findings of the weights and of the models, for the models that count in the average.
+
+    A model whose evidence is unreliable may deserve a weight that it didn't get, so that is kept.
+    """
+    every = gather(of_weights, *(model.findings for model in compared.models.values()))
+    doubted = (finding for finding in of_weights if finding.code == "unreliable-evidence")
+    known = weights.reindex(list(compared.models), fill_value=0)
+    return gather(drop_negligible(every, known), drop_negligible(doubted, known, _HOPELESS_WEIGHT))
 
 
 @record
@@ -54,7 +72,12 @@ class ModelAverage(Result):
         peers = [model for model in self.models.values() if isinstance(model, FittedModel)]
         each = predict_each(self.members().values(), new, new_groups, peers if peers[1:] else ())
         mixed = mix_predictives(each, self.weights)
-        return replace(mixed, findings=gather(self.findings, mixed.findings))
+        least = _SLIGHT_WEIGHT if mixed.classes is None else NEGLIGIBLE_WEIGHT
+        findings = drop_negligible(mixed.findings, self.weights, least)
+        of_fits = gather(*(model.findings for model in self.models.values()))
+        slight = set(of_fits) - set(drop_negligible(of_fits, self.weights))
+        findings = gather(self.findings, (f for f in findings if f not in slight))
+        return replace(mixed, findings=merge_across_models(findings))
 
     def estimate(
         self, quantity: Quantity, *, absent: Literal["refuse", "zero"] = "refuse"

@@ -14,11 +14,11 @@ from workbench.comparison.compared_models import ComparedModels
 from workbench.comparison.weights.held_out import held_out_average
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
-from workbench.core.findings import Finding, Findings, gather
+from workbench.core.findings import Finding, Findings, gather, merge_across_models
 from workbench.core.seeds import rng_for
 from workbench.decision.analysis.assessment import Assessment
 from workbench.decision.losses.base import Loss
-from workbench.decision.policy.certificate import Certificate, certify, renew_findings
+from workbench.decision.policy.certificate import Certificate, certify, check_claim, renew_findings
 from workbench.decision.policy.error_control import candidate_thresholds
 from workbench.decision.policy.labelled_rows import are_training_rows, find_outcomes, read_column
 from workbench.decision.policy.region_plot import plot_regions
@@ -28,6 +28,7 @@ from workbench.decision.result import Decisions
 from workbench.display.plots import Axes
 from workbench.display.result import Result, View, record
 from workbench.io.policies import EnsembleRecord, PolicyRecord, write_policy
+from workbench.predictive.mixture import drop_negligible
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.average import ModelAverage
@@ -135,8 +136,8 @@ class Policy(Result):
         """
         if test is None and (y is not None or new_groups):
             raise WorkbenchError("y and new_groups describe test rows. Give those too.")
+        claim = check_claim(error, confidence, tolerance)
         rows = self._held_out_rows if test is None else self._test_rows(test, y, None, new_groups)
-        claim = (error, confidence, tolerance)
         return certify(
             self.rules, self.loss, rows, lambda: self._thresholds, claim, self._certified
         )
@@ -235,7 +236,8 @@ class Policy(Result):
                 "plays no part in these figures. Use test rows to include it."
             )
             notes.append(Finding("outside-not-assessed", "note", message))
-        return replace(predictive, findings=gather(self.findings, predictive.findings, notes))
+        own = drop_negligible(predictive.findings, average.weights)
+        return replace(predictive, findings=merge_across_models(gather(self.findings, own, notes)))
 
     @cached_property
     def _held_out_decisions(self) -> Decisions:
@@ -258,7 +260,8 @@ class Policy(Result):
 
     def _predict(self, new: NewData, new_groups: Collection[str]) -> Predictive:
         predictive = self.ensemble.predict(new, new_groups=new_groups)
-        return replace(predictive, findings=gather(self.findings, predictive.findings))
+        own = (finding for finding in self.findings if finding not in self.ensemble.findings)
+        return replace(predictive, findings=gather(own, predictive.findings))
 
     def _test_rows(
         self, test: NewData, y: Any, groups: Any, new_groups: Collection[str]

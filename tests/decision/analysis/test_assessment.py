@@ -80,3 +80,42 @@ def test_risk_coverage_takes_the_surest_rows_first_and_keeps_ties_together():
     assert list(table.promised) == approx([0.1, 0.4 / 3, 0.2])
     assert list(table.loss) == approx([0.5, 1 / 3, 0.5])
     assert table.se[1] == approx(stats.sem([0, 1, 0]))
+
+
+def exponential_orders(under, rows):
+    demand = stats.expon.ppf((np.arange(2100) + 0.5) / 2100)
+    predictive = wb.Predictive.from_draws(np.tile(demand[:, None], rows))
+    return wb.decide(predictive, wb.losses.newsvendor(under=under, over=1))
+
+
+@pytest.mark.parametrize("under", [20, 200])
+def test_the_interval_allows_for_a_stock_out_that_was_not_seen(under):
+    # The best order for an exponential demand is log(1 + under), and so is its expected loss.
+    orders, y = exponential_orders(under, 30), stats.expon.ppf(np.linspace(0.02, 0.9, 30))
+    found = orders.assess(y)
+    assert found.loss + 4 * found.se < np.log1p(under) < found.interval[1] < 3 * np.log1p(under)
+    assert [f.severity for f in found.findings if f.code == "few-costly-events"] == ["note"]
+    scores = wb.metrics.regression(y, orders.predictive, quantiles=under / (1 + under))
+    assert scores.table.high.filter(like="pinball").item() * (1 + under) == approx(
+        found.interval[1]
+    )
+
+
+def test_a_custom_loss_allows_for_a_cost_beyond_every_quantile():
+    ruin = wb.losses.custom(lambda a, y: 1e5 * (y > 4), actions=["go"])
+    found = wb.decide(from_dist(Normal(np.zeros((1, 30)), 1)), ruin).assess(np.zeros(30))
+    assert found.interval[0] == 0 < 1e5 * stats.norm.sf(4) < found.interval[1]
+
+
+def test_a_vague_predictive_does_not_widen_the_interval():
+    y = np.random.default_rng(0).normal(size=200)
+    right, vague = (
+        wb.decide(from_dist(Normal(np.zeros((1, 200)), sd)), wb.losses.squared()).assess(y).interval
+        for sd in (1, 30)
+    )
+    assert vague == approx(right, rel=0.06)
+
+
+def test_the_interval_stays_within_the_range_of_the_loss():
+    decisions = wb.decide(wb.Predictive.from_draws(np.zeros((2, 30))), wb.losses.squared())
+    assert decisions.assess(np.r_[np.zeros(29), 50]).interval[0] == 0

@@ -9,7 +9,7 @@ import pandas as pd
 
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError, listing, plural
-from workbench.core.findings import Findings
+from workbench.core.findings import Finding, Findings, gather
 from workbench.decision.losses.categorical import ZeroOneLoss
 from workbench.decision.losses.convex import PiecewiseLoss
 from workbench.decision.losses.costs import take_rows
@@ -160,6 +160,13 @@ def cost_ranges(
     low, high = np.where((solution.reason > COST)[:, None], [-np.inf, np.inf], ranges).T
     cost = repr(action) + ("" if outcome is None else f" when the outcome is {outcome!r}")
     title = f"Each row's action stays best while the cost of {cost} lies in this range"
+    if solution.caps is not None:
+        message = (
+            "The caps don't bind at the present costs, and these ranges leave them out. At a cost "
+            "that makes one bind, rows can change sooner or later than is shown. Decide with that "
+            "cost, and use changes()."
+        )
+        findings = gather(findings, [Finding("capacity-dropped", "warning", message)])
     table = chosen.to_frame().assign(low=low, high=high)
     return Ranges(table=table, _title=title, findings=findings)
 

@@ -15,6 +15,8 @@ from workbench.display.result import Result, record
 
 type Classes = tuple[Hashable, ...] | None
 
+MOST_ACTIONS = 5000  # A budget of memory: one row's losses on a grid then take 80 MB.
+
 
 @record
 class Loss(Result):
@@ -64,6 +66,15 @@ class BoundLoss:
         """Every action's loss: actions × rows (or 1) × outcomes, from rows (or 1) × outcomes."""
         assert self.actions is not None
         return self.value(np.arange(len(self.actions))[:, None, None], outcomes)
+
+
+def check_action_count(count: int) -> None:
+    """Refuse a set of actions that is too large to compare."""
+    if count > MOST_ACTIONS:
+        raise WorkbenchError(
+            f"The loss has over {MOST_ACTIONS:,} actions, and at most {MOST_ACTIONS:,} can be "
+            "compared. For a quantity, give bounds= instead."
+        )
 
 
 def check_loss(loss: Any) -> Loss:

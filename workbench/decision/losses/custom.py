@@ -1,6 +1,7 @@
 """A loss that the user writes as a function."""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -10,7 +11,13 @@ import pandas as pd
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.labels import python_scalar
-from workbench.decision.losses.base import BoundLoss, Classes, Loss
+from workbench.decision.losses.base import (
+    MOST_ACTIONS,
+    BoundLoss,
+    Classes,
+    Loss,
+    check_action_count,
+)
 from workbench.decision.losses.costs import Column, Cost, check_cost, cost_by_row, format_cost
 from workbench.display.result import View, record
 
@@ -121,7 +128,9 @@ def call_vectorised(function: Callable[..., Any], what: str, *arguments: Floats)
 
 
 def _check_actions(actions: Any) -> tuple[Hashable, ...]:
-    labels = tuple(map(python_scalar, actions)) if pd.api.types.is_list_like(actions) else ()
+    listed = islice(actions, MOST_ACTIONS + 1) if pd.api.types.is_list_like(actions) else ()
+    labels = tuple(map(python_scalar, listed))
+    check_action_count(len(labels))
     if not labels or not all(isinstance(label, Hashable) for label in labels):
         raise WorkbenchError("`actions` must be a list of at least one label or number.")
     if len(set(labels)) < len(labels) or any(x is None or x != x for x in labels):

@@ -33,6 +33,7 @@ def decide_in_batches(
         batch = decide(predictive.take(rows), caps)
         chosen[rows], reason[rows] = batch.solution.chosen_option, batch.solution.reason
         if not start:
+            uncapped = replace(uncapped, caps=batch.solution.caps)
             findings += tuple(f for f in batch.findings if f.code == "capacity-rounds-to-zero")
     displaced = int((chosen != uncapped.chosen_option).sum())
     solution = replace(uncapped, chosen_option=chosen, reason=reason, displaced=displaced)

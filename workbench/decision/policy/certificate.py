@@ -11,6 +11,7 @@ from workbench.core.arguments import check_finite, check_share
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, gather
+from workbench.core.seeds import rng_for
 from workbench.decision.analysis.censored_losses import possible_errors
 from workbench.decision.losses.base import Loss
 from workbench.decision.policy.error_control import (
@@ -23,6 +24,9 @@ from workbench.decision.policy.rules import PolicyRules
 from workbench.display.plots import GREY, Axes, colour, get_axes
 from workbench.display.result import Result, View, record
 from workbench.predictive.predictive import Predictive
+from workbench.predictive.prevalence import prevalence_weights
+
+type Claim = tuple[float, float, float | None]
 
 
 @record
@@ -80,22 +84,27 @@ class Certificate[P](Result):
         return View(title, [self._verdict])
 
 
+def check_claim(error: Any, confidence: Any, tolerance: Any) -> Claim:
+    """Check the arguments of ``Policy.certify`` that say what is to be shown."""
+    tolerance = None if tolerance is None else check_finite("tolerance", tolerance)
+    return check_share("error", error), check_share("confidence", confidence), tolerance
+
+
 def certify[P](
     rules: PolicyRules,
     loss: Loss,
     predictive: Predictive,
     thresholds: Callable[[], Floats],
-    claim: tuple[Any, Any, Any],
+    claim: Claim,
     with_rules: Callable[[PolicyRules, Findings], P],
 ) -> Certificate[P]:
-    """What ``Policy.certify`` returns. ``claim`` is its error, confidence and tolerance.
+    """What ``Policy.certify`` returns. ``claim`` is from ``check_claim``.
 
     ``with_rules`` makes the policy that applies the certified threshold.
     """
-    error, confidence, tolerance = claim
-    bound, level = check_share("error", error), check_share("confidence", confidence)
-    tolerance = None if tolerance is None else check_finite("tolerance", tolerance)
+    bound, level, tolerance = claim
     findings = gather(_check_independence(predictive), _capacity_warning(rules))
+    predictive, thinned = _thin_to_prevalence(predictive)
     rules = replace(rules, capacity=None)
     widest = replace(rules, threshold=None if rules.abstain is None else EVERY_ROW)
     solution = widest.decide(predictive, loss).solution
@@ -124,7 +133,7 @@ def certify[P](
                 f"{line.threshold:.4g}, the cost at which this coverage is best."
             )
     return Certificate(
-        findings=renew_findings(predictive.findings, findings + censored),
+        findings=renew_findings(predictive.findings, findings + censored + thinned),
         certified=line is not None,
         coverage=0.0 if line is None else float(line.coverage),
         error_rate=np.nan if line is None else float(line.error_rate),
@@ -159,6 +168,20 @@ def _check_independence(predictive: Predictive) -> Findings:
     return (note,) if predictive.origin == "held-out" else ()
 
 
+def _thin_to_prevalence(predictive: Predictive) -> tuple[Predictive, Findings]:
+    """A binomial test takes no weights, so rows are kept with a chance in proportion to theirs."""
+    weights, findings = prevalence_weights(predictive, predictive.observed)
+    if weights.equal:
+        return predictive, findings
+    chances = weights.values / weights.values.max()
+    kept = np.flatnonzero(rng_for(predictive.seed, "prevalence").random(len(chances)) < chances)
+    message = (
+        f"The rows' class shares differ from the new prevalence, so the certificate rests on "
+        f"{len(kept):,} of the {len(chances):,}, drawn at random to have the new shares."
+    )
+    return predictive.take(kept), (Finding("weighted-to-prevalence", "note", message),)
+
+
 def _capacity_warning(rules: PolicyRules) -> Findings:
     if not rules.capacity:
         return ()
@@ -183,6 +206,6 @@ def _why_not(table: pd.DataFrame, bound: float, confidence: float) -> str:
 
 def _apply(rules: PolicyRules, threshold: float) -> PolicyRules:
     """With no cost of abstaining, the threshold on the loss of acting becomes that cost."""
-    if rules.abstain is not None:
+    if rules.abstain is not None or threshold == EVERY_ROW:
         return replace(rules, threshold=threshold)
-    return replace(rules, abstain=threshold) if threshold < EVERY_ROW else rules
+    return replace(rules, abstain=threshold, threshold=0.0)

@@ -114,7 +114,8 @@ class CertifiedDecisions(Decisions):
             >>> certified.decide(new).thresholds().table.action.tolist()
             [False, 'abstain', True]
         """
-        assert self.solution.abstain_cost is not None
+        if self.solution.abstain_cost is None:
+            return Decisions.thresholds(self)
         cost = self.solution.abstain_cost + self._threshold
         return sensitivity.thresholds(replace(self.solution, abstain_cost=cost), self.findings)
 

@@ -9,7 +9,7 @@ from workbench.core.arguments import check_finite
 from workbench.core.arrays import Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, gather
-from workbench.decision.decide import decide
+from workbench.decision.decide import decide_rows
 from workbench.decision.losses.base import Loss
 from workbench.decision.losses.costs import Cost, check_cost, format_cost
 from workbench.decision.losses.risk_measures import NEUTRAL, RiskMeasure, check_risk
@@ -39,27 +39,26 @@ class PolicyRules:
         abstain, p_best, caps = self.abstain, self.min_p_best, self.capacity
         if isinstance(abstain, bool) or (abstain is None and (p_best or self.abstain_outside)):
             raise WorkbenchError("To abstain, give abstain= the cost of it: a number or a column.")
+        if p_best is not None and not 0 <= check_finite("min_p_best", p_best) <= 1:
+            raise WorkbenchError(f"min_p_best is a probability, not {p_best!r}.")
         if caps is not None:
             row_limits(caps, list(caps) if isinstance(caps, Mapping) else [], 1)
         return PolicyRules(
             None if abstain is None else check_cost(abstain, "The cost of abstaining"),
             check_risk(self.risk),
             None if caps is None else dict(caps),
-            None if p_best is None else check_finite("min_p_best", p_best),
+            None if p_best is None else float(p_best),
             bool(self.abstain_outside),
         )
 
-    def decide(self, predictive: Predictive, loss: Loss) -> Decisions:
-        """Decide the rows as one batch."""
-        decisions = decide(
-            predictive,
-            loss,
-            abstain=self.abstain,
-            risk=self.risk,
-            capacity=self.capacity,
-            min_p_best=self.min_p_best,
-            abstain_outside=self.abstain_outside,
-        )
+    def decide(
+        self, predictive: Predictive, loss: Loss, *, actions_only: bool = False
+    ) -> Decisions:
+        """Decide the rows as one batch. ``actions_only`` is as for ``decide_rows``."""
+        decisions = decide_rows(
+            predictive, loss, self.abstain, self.risk, self.capacity, self.min_p_best,
+            self.abstain_outside, actions_only=actions_only,
+        )  # fmt: skip
         if self.threshold is None:
             return decisions
         return apply_threshold(decisions, self.threshold, self.min_p_best)
@@ -70,7 +69,7 @@ class PolicyRules:
         """Decide rows that stand for future batches: all at once, or ``batch`` at a time."""
         rows = len(predictive)
         if batch is None:
-            decisions = self.decide(predictive, loss)
+            decisions = self.decide(predictive, loss, actions_only=True)
             return replace(
                 decisions, findings=gather(decisions.findings, self._batch_size_warning(rows))
             )
@@ -83,7 +82,7 @@ class PolicyRules:
             return self.decide(predictive, loss)
 
         def decide_batch(some: Predictive, caps: Mapping[Any, float]) -> Decisions:
-            return replace(self, capacity=caps).decide(some, loss)
+            return replace(self, capacity=caps).decide(some, loss, actions_only=True)
 
         return decide_in_batches(decide_batch, predictive, self.capacity, order, int(batch))
 
@@ -92,7 +91,11 @@ class PolicyRules:
         sentences = (
             [] if self.abstain is None else [f"Abstaining costs {format_cost(self.abstain)}."]
         )
-        if self.threshold == EVERY_ROW:
+        if self.threshold is not None and self.abstain is None:
+            sentences.append("As certified, it acts on every row.")
+        elif self.threshold == 0:
+            sentences.append("That cost is the certified threshold.")
+        elif self.threshold == EVERY_ROW:
             sentences.append("As certified, it acts even where abstaining is cheaper.")
         elif self.threshold is not None:
             sentences.append(

@@ -59,11 +59,12 @@ def _cap_in_rows(action: Hashable, cap: Any, rows: int) -> int:
 def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
     """Each row's option, or None if the caps can't be met.
 
-    ``costs`` is options × rows, with inf where an option is barred, and ``start`` is the choice
-    without caps. Where rows tie, the earlier ones keep their first choice.
+    ``costs`` is options × rows, with inf where an option is barred, and ``start`` is a first
+    choice, such as that without caps. Where rows tie, the earlier ones keep it.
     """
     assigned, count = start.copy(), len(costs)
-    if (np.bincount(assigned, minlength=count) <= caps).all():
+    cheapest = (np.take_along_axis(costs, start[None], axis=0) <= costs).all()
+    if cheapest and (np.bincount(assigned, minlength=count) <= caps).all():
         return assigned
     finite = np.where(np.isfinite(costs), costs, np.nan)
     penalty = 2 * (count + 1) * np.nanmax(finite - np.fmin.reduce(finite, axis=0), initial=0) + 1
@@ -82,6 +83,24 @@ def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
             return assigned if (room >= 0).all() else None
         _cancel_cycle(cycle, costs, members, room, assigned)
         stale = set(cycle) - {count}
+
+
+def cost_of_moving(costs: Floats, caps: Ints, assigned: Ints) -> Floats:
+    """For each row, the least rise in an optimal allocation's total if it must take another option.
+
+    It is the row's own extra cost, plus that of the cheapest chain of moves that makes room.
+    """
+    count = len(costs)
+    paths = np.zeros((count + 1, count + 1))
+    for option in range(count):
+        paths[option, :count] = _cheapest_moves(costs.T[assigned == option], option)
+    paths[:count, count] = np.where(np.bincount(assigned, minlength=count) < caps, 0, np.inf)
+    for via in range(count + 1):  # The Floyd–Warshall algorithm.
+        paths = np.minimum(paths, paths[:, via, None] + paths[via])
+    np.fill_diagonal(paths, np.inf)
+    with np.errstate(invalid="ignore"):
+        extra = costs - np.take_along_axis(costs, assigned[None], axis=0) + paths[:count, assigned]
+    return np.asarray(extra.min(axis=0))
 
 
 def _cheapest_moves(costs: Floats, option: int) -> Floats:

@@ -4,7 +4,8 @@ The options are, in order: the best action that has no cap, each action that has
 abstaining. Only these are kept, so memory doesn't grow with the number of actions.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from workbench.decision.solve.evaluators import NEIGHBOURS, ActionScores, ClassE
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.rare_draws import rests_on_few_draws
 from workbench.decision.solve.uncertainty import DecisionUncertainty, TwoClassUncertainty
+from workbench.decision.solve.under_caps import CostsByDraw, block_costs
 from workbench.distributions.conditional import BinaryDistribution
 from workbench.predictive.blocks import RowBlock
 
@@ -56,13 +58,16 @@ class OptionTable:
 
 
 def option_table(
-    problem: DecisionProblem, abstain: Floats | None, capped: list[int]
-) -> OptionTable:
-    """Evaluate every row's options. ``capped`` holds the positions of the actions with a cap."""
+    problem: DecisionProblem, abstain: Floats | None, capped: list[int], draws: Sequence[int] = ()
+) -> tuple[OptionTable, CostsByDraw | None]:
+    """Evaluate every row's options. ``capped`` holds the positions of the actions with a cap.
+
+    Given a number of ``draws`` for each model, the options' costs under those are kept too.
+    """
 
     def work(block: RowBlock) -> dict[str, Any]:
         cost = None if abstain is None else take_rows(abstain, block.rows)
-        return _block_options(problem, problem.score_actions(block), cost, capped)
+        return _block_options(problem, problem.score_actions(block), cost, capped, draws)
 
     arrays: dict[str, Any] = {}
     for rows, part in problem.by_block(work):
@@ -71,11 +76,16 @@ def option_table(
             if name not in arrays:
                 arrays[name] = np.empty((*values.shape[:-1], len(problem.predictive)), values.dtype)
             arrays[name][..., place] = values
-    return OptionTable(**arrays)
+    kept = {field.name: arrays.pop(field.name) for field in fields(CostsByDraw) if draws}
+    return OptionTable(**arrays), CostsByDraw(**kept) if draws else None
 
 
 def _block_options(
-    problem: DecisionProblem, scores: ActionScores, abstain: Floats | None, capped: list[int]
+    problem: DecisionProblem,
+    scores: ActionScores,
+    abstain: Floats | None,
+    capped: list[int],
+    draws: Sequence[int],
 ) -> dict[str, Any]:
     """The fields of an ``OptionTable`` for one block of rows."""
     expected, objective = scores.values.expected, scores.values.objective.copy()
@@ -104,7 +114,7 @@ def _block_options(
         "infinite": ~np.isfinite(scores.values.expected).all(axis=0),
         "simulated": scores.evaluator.simulated,
         "few_draws": rests_on_few_draws(scores),
-    } | _uncertainty_fields(problem, scores, abstain, options, rivals)
+    } | _uncertainty_fields(problem, scores, abstain, (options, rivals), capped, draws)
 
 
 def _runner_up(objective: Floats, option: Ints) -> Ints:
@@ -118,12 +128,20 @@ def _runner_up(objective: Floats, option: Ints) -> Ints:
 
 
 def _uncertainty_fields(
-    problem: DecisionProblem, scores: ActionScores, cost: Floats | None, options: Ints, rivals: Ints
+    problem: DecisionProblem,
+    scores: ActionScores,
+    cost: Floats | None,
+    choices: tuple[Ints, Ints],
+    capped: list[int],
+    draws: Sequence[int],
 ) -> dict[str, Any]:
-    """The fields that describe decision uncertainty. ``cost`` is that of abstaining."""
-    block, exact = scores.evaluator.block, scores.values.objective
+    """The fields that describe decision uncertainty.
+
+    ``cost`` is that of abstaining, and ``choices`` holds the options and their runners-up.
+    """
+    block, exact, (options, rivals) = scores.evaluator.block, scores.values.objective, choices
     p_best = np.full(options.shape, np.nan)
-    if len(block.parts) == 1 and block.dists[0].shape[0] == 1:
+    if len(block.parts) == 1 and block.dists[0].shape[0] == 1 and not draws:
         mcse = np.where(rivals < 0, np.nan, 0.0)
         return {"mcse": mcse, "p_best": p_best, "action_mcse": 0.0, "disagree": False}
     continuous = problem.bound.actions is None and len(scores.actions) == 1
@@ -133,7 +151,10 @@ def _uncertainty_fields(
     simulated = any(getattr(dist, "support", "") == "atoms" for dist in block.dists)
     if not (simulated or (continuous and cost is None)):
         p_best = uncertainty.p_best(options, cost, tolerance)
-    return {
+    by_draw = block_costs(uncertainty, draws, options[0], capped, cost, tolerance) if draws else {}
+    if draws:  # Models that disagree about a number don't keep the same action.
+        by_draw["keeps_action"][-len(draws) :] &= np.logical_not(apart)
+    return by_draw | {
         "mcse": np.where(rivals < 0, np.nan, np.stack([uncertainty.mcse(c) for c in contrasts])),
         "p_best": np.where(np.isfinite(exact.min(axis=0)), p_best, np.nan),
         "action_mcse": action_mcse,

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError
-from workbench.decision.losses.base import BoundLoss, check_loss
+from workbench.decision.losses.base import BoundLoss, check_action_count, check_loss
 from workbench.decision.losses.convex import ClosedFormLoss
 from workbench.decision.losses.risk_measures import NEUTRAL, RiskMeasure, WorstCase, check_risk
 from workbench.decision.solve import tails
@@ -18,8 +18,6 @@ from workbench.predictive import summaries
 from workbench.predictive.blocks import RowBlock
 from workbench.predictive.grid import DEEP_TAILS, GRID_NODES
 from workbench.predictive.predictive import Predictive
-
-_MOST_ACTIONS = 5000  # A budget of memory: one row's losses on a grid then take 80 MB.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +45,7 @@ class DecisionProblem:
                 "fit.predict(new), Predictive.from_probabilities(p) or Predictive.from_draws(y)."
             )
         bound = check_loss(loss).bind(predictive.classes, predictive.inputs)
-        if len(bound.actions or ()) > _MOST_ACTIONS:
-            raise WorkbenchError(
-                f"The loss has {len(bound.actions or ()):,} actions, and at most "
-                f"{_MOST_ACTIONS:,} can be compared. For a quantity, give bounds= instead."
-            )
+        check_action_count(len(bound.actions or ()))
         on_loss_scale = predictive
         if bound.by_value:
             on_loss_scale = predictive.as_numbers("numeric loss")

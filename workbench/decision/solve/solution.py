@@ -47,6 +47,11 @@ class Solution:
         """Whether each row abstains."""
         return self.reason > ACTS
 
+    @property
+    def forced(self) -> Bools:
+        """Whether a rule makes each row abstain, whatever that costs."""
+        return (self.reason == DOUBT) | (self.reason == OUTSIDE)
+
     def chosen(self, field: str) -> Floats:
         """A field of the option table, at the option that each row got."""
         return _pick(getattr(self.options, field), self.chosen_option)
@@ -54,6 +59,12 @@ class Solution:
     def best(self, field: str) -> Floats:
         """A field of the option table, at each row's best action."""
         return _pick(getattr(self.options, field), self.best_option)
+
+    def allowed_costs(self) -> Floats:
+        """Each option's objective, or inf where a rule makes the row abstain."""
+        costs = self.options.objective.copy()
+        costs[:-1, self.forced] = np.inf
+        return costs
 
     def table(self) -> pd.DataFrame:
         """The table that ``Decisions`` shows."""

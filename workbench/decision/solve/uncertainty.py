@@ -17,7 +17,7 @@ from workbench.numerics.autocorrelation import variance_of_sum
 from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
 
 # A judgement: a model with less weight than this is too unlikely for its dissent to matter.
-_LEAST_SHARE = 0.01
+LEAST_SHARE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,10 @@ class DecisionUncertainty:
             values, marginal = m.values[:count] + shift[:, None], m.marginal[:count] + shift
             models.append(LossByDraw(m.part, values, m.influence[:count], marginal))
         return replace(self, models=models)
+
+    def objectives(self, model: LossByDraw, draws: Ints) -> Floats:
+        """The actions' objectives under some of a model's draws: actions × draws × rows."""
+        return model.values[:, draws]
 
     def p_best(self, options: Ints, abstain: Floats | None, tol: Floats) -> Floats:
         """The posterior probability that each option is best given the model and parameters."""
@@ -95,7 +99,7 @@ class DecisionUncertainty:
             sure = np.broadcast_to(abstain, (len(marginal), 1, marginal.shape[2]))
             marginal = np.concatenate([marginal, sure], axis=1)
         worse = marginal > marginal.min(axis=1, keepdims=True) + tol
-        refused = worse & (self.block.shares >= _LEAST_SHARE)[:, None]
+        refused = worse & (self.block.shares >= LEAST_SHARE)[:, None]
         return np.asarray(refused.any(axis=0).all(axis=0))
 
     def numeric_action_error(self, overall: Floats, step: Floats) -> tuple[Floats, Bools]:
@@ -110,7 +114,7 @@ class DecisionUncertainty:
         error = np.where(curvature > 0, step * self.mcse(slope) / curvature, np.nan)
         slopes = np.stack([(model.marginal[2] - model.marginal[1]) / 2 for model in self.models])
         apart = np.abs(slopes - self.block.average_models(slopes)) > np.abs(curvature)
-        disagree = (apart & (self.block.shares >= _LEAST_SHARE)).any(axis=0)
+        disagree = (apart & (self.block.shares >= LEAST_SHARE)).any(axis=0)
         return np.where(step > 0, error, 0), disagree & (step > 0)
 
 
@@ -139,6 +143,10 @@ class TwoClassUncertainty(DecisionUncertainty):
             p = dist.p_second[None]
             models.append(LossByDraw(part, p, p, base + slopes * part.average(dist.p_second)))
         return cls(block, components, models, base, slopes)
+
+    def objectives(self, model: LossByDraw, draws: Ints) -> Floats:
+        """Each action's line, at those draws' probabilities."""
+        return np.asarray(self.base[:, None] + self.slopes[:, None] * model.values[:, draws])
 
     def p_best(self, options: Ints, abstain: Floats | None, tol: Floats) -> Floats:
         """The posterior mass of the interval of probabilities in which each option is best."""

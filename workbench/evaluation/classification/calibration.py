@@ -169,6 +169,7 @@ def calibration_result(data: BinaryScores, bins: Any = None, seed: int = 0) -> C
     """``calibration``, for scores that have been read already."""
     data.require_probabilities()
     y, p, weights = data.y, data.p, data.rows.weights
+    binned = None if bins is None else _bin_table(data, bins)
     _, step = np.unique(p, return_inverse=True)
     hits, sizes = (np.bincount(step, weights.apply(x)) for x in (y, np.ones_like(y)))
     fitted = isotonic_regression(hits / sizes, weights=sizes).x[step]
@@ -186,7 +187,6 @@ def calibration_result(data: BinaryScores, bins: Any = None, seed: int = 0) -> C
     findings = data.rows.impossible_outcome_findings(p_true == 0)
     findings += _miscalibration_findings(data, estimates) + data.few_event_findings()
     fields = data.collect(estimates).result_fields(findings)
-    binned = None if bins is None else _bin_table(data, bins)
     return Calibration(**fields, binned=binned, _data=data, _recalibrated=fitted, _seed=seed)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, gather
-from workbench.core.labels import class_codes
+from workbench.core.labels import as_pandas, class_codes
 from workbench.evaluation.classification.ranking import ThresholdCounts
 from workbench.evaluation.estimates import Estimate
 from workbench.evaluation.metric_result import MetricEstimates
@@ -131,6 +131,7 @@ def read_classes(rows: ScoredRows, p: Any) -> ClassScores:
         if p.classes is None:
             raise WorkbenchError("This predictive is of a number, not a class. Use wb.evaluate.")
         rows, p = weigh_to_prevalence(rows, p), p.probabilities
+    p = as_pandas(p)
     if np.ndim(p) != 2 or np.shape(p)[1] < 2:
         raise WorkbenchError(
             f"p has the shape {np.shape(p)}. Give a frame with a column for each class, or, to "
