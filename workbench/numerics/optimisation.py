@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bools, Floats
 from workbench.core.density import LogDensity
 from workbench.core.errors import WorkbenchError, listing
 
@@ -20,7 +21,7 @@ _PROBE_STEP = 0.03  # Near enough for a quadratic to hold, with a fall well abov
 _NO_GAIN = 1e-10  # About the rounding error of a large log-likelihood.
 
 _REASONS: dict[OptimumProblem, str] = {
-    "separation": "it keeps rising as {} grows without limit (separation)",
+    "separation": "it keeps rising as {} grows without limit",
     "boundary": "it is highest where {} reaches the end of its range",
     "ridge": "it is flat along a ridge in {}, which the data don't identify",
     "kink": "it has a corner at its highest point, and so no curvature",
@@ -38,6 +39,9 @@ class Optimum:
         problem: None at a smooth, isolated maximum; only then is ``factor`` meaningful. At a
             "boundary", "separation", "ridge" or "kink", ``value`` is still the supremum.
         reason: The problem as a clause about the function, such as "it is flat along …".
+        redundant: How many coordinates only repeat others, as those of collinear inputs do. Where
+            that is the whole problem, it is a "ridge".
+        aliased: The labels of the coordinates that take part in that redundancy.
     """
 
     point: Floats
@@ -45,6 +49,8 @@ class Optimum:
     factor: Floats
     problem: OptimumProblem | None = None
     reason: str = ""
+    redundant: int = 0
+    aliased: tuple[str, ...] = ()
 
     @property
     def log_volume(self) -> float:
@@ -67,18 +73,28 @@ class _SearchFunction:
 
 
 def maximum_likelihood(
-    density: LogDensity, start: Floats | Optimum, ceiling: Floats | None = None
+    density: LogDensity,
+    start: Floats | Optimum,
+    ceiling: Floats | None = None,
+    anchor: tuple[Floats, Floats] | None = None,
 ) -> Optimum:
     """Maximise the likelihood alone, taking it to be flat beyond any ``ceiling`` on theta.
 
     ``start`` is a point, or posterior draws (points × dim), or the optimum of a similar problem.
-    The last two also give the scale, which saves computing a Hessian.
+    The last two also give the scale, which saves computing a Hessian. An ``anchor`` is the centre
+    and the precisions of a normal penalty, which holds redundant coordinates in place.
     """
     top = np.inf if ceiling is None else ceiling
-    target = _SearchFunction(
+    free = target = _SearchFunction(
         lambda theta: density.log_likelihood(np.minimum(theta, top)),
         lambda theta: np.where(theta > top, 0, density.gradients(np.minimum(theta, top))[1]),
     )
+    if anchor is not None:
+        centre, precisions = anchor
+        target = _SearchFunction(
+            lambda theta: free.values(theta) - (theta - centre) ** 2 @ precisions / 2,
+            lambda theta: free.gradients(theta) - (theta - centre) * precisions,
+        )
     return _maximise(target, start, density)
 
 
@@ -94,6 +110,17 @@ def find_mode(
         lambda theta: np.add(*density.gradients(theta, weights)),
     )
     return _maximise(target, start, density)
+
+
+def coordinate_labels(density: LogDensity) -> list[str]:
+    """What a message calls each coordinate: its label if the density has them, or its variable."""
+    names = [name for name, at in density.parameters.items() for _ in range(at.start, at.stop)]
+    return list(getattr(density, "labels", names))
+
+
+def labels_of(density: LogDensity, coordinates: Bools) -> tuple[str, ...]:
+    """The distinct labels of some coordinates."""
+    return tuple(dict.fromkeys(compress(coordinate_labels(density), coordinates)))
 
 
 def check_dimension(dim: int) -> None:
@@ -139,10 +166,12 @@ def _maximise(target: _SearchFunction, start: Floats | Optimum, density: LogDens
             break
     problem, direction = _diagnose(target, origin, scale, point, basis)
     shares = np.abs(direction) / np.linalg.norm(scale, axis=1)
-    names = [n for n, at in density.parameters.items() if (shares[at] > 0.2 * shares.max()).any()]
+    involved = shares > 0.2 * shares.max()
+    names = [name for name, at in density.parameters.items() if involved[at].any()]
     if problem == "separation" and abs(value) > 1e-3 and _all_bounded(density, point, names):
         problem = "boundary"
-    return Optimum(point, value, basis, problem, _REASONS[problem].format(listing(names)))
+    reason = _REASONS[problem].format(listing(labels_of(density, involved)))
+    return Optimum(point, value, basis, problem, reason)
 
 
 def _starting_point(target: _SearchFunction, start: Floats | Optimum) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ supply a missing gradient.
 """
 
 from collections.abc import Callable
-from itertools import product
+from itertools import compress, product
 from math import prod
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import special
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.density import LogDensity, WeightedDensity
 from workbench.core.errors import WorkbenchError, listing
+from workbench.numerics.optimisation import coordinate_labels
 from workbench.parallel.threads import block_slices
 
 # Budgets of time: every evaluation of the density is repeated for each joint state, in each row.
@@ -27,6 +28,7 @@ class PeriodicDensity:
         self._base, self._columns = base, columns
         self._centre = np.angle(np.exp(1j * draws[:, columns]).mean(axis=0))
         self.parameters, self.constrain = base.parameters, base.constrain
+        self.labels = coordinate_labels(base)
         self.log_likelihood, self.gradients = base.log_likelihood, base.gradients
 
     def project(self, theta: Floats) -> Floats:
@@ -59,6 +61,7 @@ class MarginalDensity:
         place = np.concatenate([[0], np.cumsum(~columns)])
         kept = {n: slice(place[at.start], place[at.stop]) for n, at in base.parameters.items()}
         self.parameters = {name: at for name, at in kept.items() if at.stop > at.start}
+        self.labels = list(compress(coordinate_labels(base), ~columns))
 
     def project(self, theta: Floats) -> Floats:
         """The base density's points, without the columns that are summed out."""
@@ -127,6 +130,7 @@ class NumericalGradient:
     def __init__(self, base: LogDensity, draws: Floats) -> None:
         self._steps = 1e-3 * np.maximum(draws.std(axis=0), 1e-8)
         self.parameters, self.constrain = base.parameters, base.constrain
+        self.labels = coordinate_labels(base)
         self.log_prior, self.log_likelihood = base.log_prior, base.log_likelihood
         self.log_density = base.log_density
 

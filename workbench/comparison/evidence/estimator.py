@@ -45,6 +45,7 @@ class EvidenceEstimator:
         density = model.density
         check_dimension(density.dim)
         self.seed, self.prior = seed, model.prior(sample.theta, shared, seed)
+        self._has_effects = bool(density.structure.effects)
         self._views: list[PeriodicDensity | MarginalDensity] = []
         smooth: LogDensity = density
         if self.prior.periodic:
@@ -110,7 +111,8 @@ class EvidenceEstimator:
         if best.problem:
             raise WorkbenchError(
                 f"Laplace's approximation needs a smooth mode of the posterior, but {best.reason}. "
-                "A centred hierarchy has none. Use the default estimate of the evidence."
+                f"{'A centred hierarchy has none. ' if self._has_effects else ''}"
+                "Use the default estimate of the evidence."
             )
         return best
 

@@ -253,7 +253,9 @@ def _diagnose_chi_squared(
     for model, optimum in [(pair.null, null), (pair.full, full)]:
         explained = nesting.singular and optimum is full
         if optimum.problem in ("boundary", "separation") and not explained:
-            message = f"Chi-squared needs an interior maximum, but {optimum.reason}. {cure}"
+            separated = optimum.problem == "separation" and model.outcome.measure == ("mass",)
+            cause = optimum.reason + " (separation)" * separated
+            message = f"Chi-squared needs an interior maximum, but {cause}. {cure}"
             yield Finding("irregular-maximum", "warning", message, model.name)
     outcome, dim = pair.full.outcome, pair.full.density.dim
     size = max(outcome.values.size, len(outcome.index)) + pair.full.density.structure.side_rows

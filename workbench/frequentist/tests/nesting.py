@@ -19,7 +19,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.model import HasDensity
 from workbench.frequentist.tests.pairs import ModelPair
 from workbench.numerics.maximum_likelihood import best_maximum
-from workbench.numerics.optimisation import Optimum
+from workbench.numerics.optimisation import Optimum, labels_of
 
 type Residuals = Callable[[Floats], Floats]  # from points × dim to points × rows
 
@@ -65,7 +65,7 @@ def measure_nesting(pair: ModelPair, rng: Rng) -> Nesting:
         distances.append(distance)
         if distance <= _MATCH:
             flags = _singular_coordinates(residuals, match, rng.choice(draws, 8), scale)
-            singular += [name for name, span in full.parameters.items() if flags[span].any()]
+            singular += labels_of(full, flags)
     return Nesting(max(distances), tuple(dict.fromkeys(singular)))
 
 
@@ -74,6 +74,8 @@ def count_parameters(model: HasDensity, optimum: Optimum) -> int:
     density, draws = model.density, model.sample.theta
     if optimum.problem is None:
         return density.dim
+    if optimum.redundant:
+        return density.dim - optimum.redundant
     # The rows' gradients span those directions, if the rows are the whole likelihood.
     if density.structure.joint or density.structure.side_rows:
         if optimum.problem == "ridge":
