@@ -79,7 +79,8 @@ def _log_densities(density: ModelDensity, theta: Floats, weights: Floats | None)
 def _plain_log_densities(density: ModelDensity, theta: Floats, weights: Floats | None) -> Floats:
     """The same from PyMC's own graphs, run as they are written by PyTensor's Python code."""
     graph, likelihood = density.graph, density.likelihood
-    with GRAPH_LOCK:
+    # Given a C++ compiler, even the Python linker would spend seconds on an inner graph.
+    with pytensor.config.change_flags(cxx=""):
         terms = graph.terms | {
             x.y.name: likelihood.add_jacobian(graph.terms[x.y.name], x.y, x.distribution)
             for x in likelihood.targets

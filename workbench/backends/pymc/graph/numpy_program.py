@@ -7,6 +7,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
+from pytensor.conditional.op import IfElse
 from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
@@ -142,8 +143,8 @@ def _step(node: Any, batched: Flags) -> Step:
 
 
 def _step_without_rules(node: Any, batched: Flags) -> Step:
-    """PyTensor's own code for a node. A shape and a failed check must still allow for the batch."""
-    if isinstance(node.op, Shape | Shape_i | CheckAndRaise):
+    """PyTensor's own code for a node, unless it must allow for the batch or only picks a value."""
+    if isinstance(node.op, Shape | Shape_i | CheckAndRaise | IfElse):
         return _step(node, batched)
     if isinstance(node.op, pytensor.OpFromGraph):
         return _inner_graph_step(node, batched, rules=False)

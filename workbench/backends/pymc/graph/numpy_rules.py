@@ -6,7 +6,7 @@ points. Each rule below takes a node and a flag for each input that says whether
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, singledispatch
+from functools import singledispatch
 from itertools import compress
 from typing import Any
 
@@ -87,7 +87,8 @@ def _dimshuffle(op: Any, node: Any, batched: Flags) -> Step:
 def _reduce(op: Any, node: Any, batched: Flags) -> Step:
     ndim, dtype = node.inputs[0].ndim, to_double(node.outputs[0].dtype)
     axes = tuple(axis - ndim for axis in (range(ndim) if op.axis is None else op.axis))
-    return partial(op.ufunc.reduce, axis=axes, dtype=dtype)
+    # A ufunc made from Python code gives objects, whatever dtype it is asked for.
+    return lambda x: np.asarray(op.ufunc.reduce(x, axis=axes, dtype=dtype), dtype)
 
 
 @numpy_rule.register(extra_ops.CumOp)

@@ -1,0 +1,67 @@
+"""Random draws from a graph. The expected distributions are SciPy's."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytest import approx
+from scipy import stats
+
+from workbench.backends.pymc.graph.model_graph import rng_inputs
+from workbench.backends.pymc.graph.numpy_program import NumpyProgram
+from workbench.backends.pymc.graph.numpy_rules import BatchedRng
+from workbench.core.errors import WorkbenchError
+
+
+def draw(distribution, how, count=600):
+    """Draws of a function of one parameter, which is 1."""
+    parameter, rng = pt.dscalar(), np.random.default_rng(0)
+    output = distribution(parameter)
+    inputs = [parameter, *(rngs := rng_inputs([output]))]
+    if how == "one at a time":
+        program = NumpyProgram(inputs, [output])
+        return np.array([program(1.0, *[rng] * len(rngs))[0] for _ in range(count)])
+    program = NumpyProgram(inputs, [output], len(inputs), rules=how == "batched")
+    return program(np.ones(count), *[BatchedRng(rng, count)] * len(rngs))[0]
+
+
+def walk(drift):
+    def step(last, rng):
+        rng, x = pm.Normal.dist(last + drift, rng=rng, return_next_rng=True)
+        return x, rng
+
+    start = [pt.zeros(()), pytensor.shared(np.random.default_rng())]
+    return pytensor.scan(step, outputs_info=start, n_steps=4, return_updates=False)[0]
+
+
+HOW = ["one at a time", "batched"]
+
+
+@pytest.mark.parametrize("how", [*HOW, "by PyTensor"])
+def test_a_left_censored_draw_stays_above_its_bound(how):
+    draws = draw(lambda mu: pm.Censored.dist(pm.Normal.dist(mu), 1, None), how)
+    assert draws.min() == 1
+    assert np.mean(draws == 1) == approx(0.5, abs=0.06)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", HOW)
+def test_a_scan_draws_fresh_numbers_that_no_other_draw_shares(how):
+    draws = draw(lambda drift: pt.stack([walk(drift)[-1], 2 * pm.Normal.dist()]), how)
+    assert stats.kstest(draws[:, 0], stats.norm(4, 2).cdf).pvalue > 0.01
+    assert abs(np.corrcoef(draws.T)[0, 1]) < 0.12
+
+
+@pytest.mark.parametrize("how", HOW)
+def test_draws_by_rejection_follow_the_truncated_distribution(how):
+    draws = draw(lambda mu: pm.Truncated.dist(pm.Wald.dist(mu, 2), [0.5, 0.9] * mu, 2), how)
+    wald = stats.invgauss(0.5, scale=2)
+    for column, lower in zip(draws.T, (0.5, 0.9), strict=True):
+        shares = (wald.cdf(column) - wald.cdf(lower)) / (wald.cdf(2) - wald.cdf(lower))
+        assert stats.kstest(shares, "uniform").pvalue > 0.01
+
+
+def test_a_rejection_that_never_ends_says_so():
+    with pytest.raises(WorkbenchError, match="no draw within its bounds in 5 tries"):
+        draw(lambda mu: pm.Truncated.dist(pm.Wald.dist(mu, 2), 90, max_n_steps=5), "batched")
