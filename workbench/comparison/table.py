@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.comparison.compared_models import ComparedModels
 from workbench.comparison.criteria import CRITERIA, PRIORITY
+from workbench.comparison.cv.diagnostics import unknown_outcome_findings
 from workbench.comparison.cv.ranking import Ranking
 from workbench.comparison.cv.validate import rank_by_waic
 from workbench.comparison.verdict import ValidationSummary, verdict
@@ -39,10 +40,12 @@ def comparison_table(
         parts.append(weights.to_frame())
     names = [*compared.models, *(failure.model for failure in compared.failures)]
     table = _best_first(pd.concat([part.reindex(names) for part in parts], axis=1))
-    if ranking:
+    if ranking:  # Exact ties stay in the ranking's order, as its gaps are from its first model.
+        table = table.loc[list(dict.fromkeys([*ranking.scores, *table.index]))]
         waic_findings = _soften_where_validated(waic_findings, ranking.scores)
     fitting = (attribute_to(name, model.findings) for name, model in compared.models.items())
-    score_findings = gather(*fitting, ranking.findings if ranking else ())
+    unchecked = unknown_outcome_findings(compared.models)
+    score_findings = gather(*fitting, unchecked, ranking.findings if ranking else ())
     words, verdict_findings = verdict(
         table,
         _validation_summary(ranking) if ranking else None,

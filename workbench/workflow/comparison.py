@@ -24,7 +24,6 @@ from workbench.comparison.table import comparison_table, panels
 from workbench.comparison.weights.methods import model_weights
 from workbench.core.arguments import check_weights
 from workbench.core.errors import WorkbenchError, listing, plural
-from workbench.core.findings import gather
 from workbench.core.model import Adapter, HasDraws
 from workbench.decision.losses.base import Loss
 from workbench.decision.losses.costs import Cost
@@ -33,6 +32,7 @@ from workbench.display.result import Result, View, record
 from workbench.io.archive import check_path
 from workbench.io.atomic import require_writable
 from workbench.parallel.settings import RunSettings
+from workbench.workflow.average import findings_of_average
 from workbench.workflow.ensemble import Ensemble
 from workbench.workflow.fit import Fit, as_adapter
 from workbench.workflow.policy import Policy
@@ -149,7 +149,7 @@ class Comparison(Result):
         else:
             shares, findings, method = check_weights("The weight", weights, names), (), None
         return Ensemble(
-            findings=gather(findings, *(models[n].findings for n in names if shares[n] > 0)),
+            findings=findings_of_average(self._compared, shares, findings),
             weights=shares[names],
             method=method,
             models=models,

@@ -142,13 +142,15 @@ def test_a_row_that_bounds_a_parameter_is_not_trusted_to_psis():
     assert repaired.elpd == approx(exact, abs=4 * repaired.mcse) and repaired.mcse < 0.2
 
 
-def test_group_labels_are_refused_for_a_model_that_sorted_its_rows():
+def test_groups_match_only_by_label_for_a_model_that_sorted_its_rows():
     frame = pd.DataFrame({"y": EXACT.y, "site": SITE})
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu"), observed=np.sort(frame.y))
     study = wb.fit({"m": model}, frame, sampler="laplace", **QUIET)
     with pytest.raises(wb.WorkbenchError, match="another order"):
-        scored(study, wb.cv.groups(frame.site))
+        scored(study, wb.cv.groups(SITE))
+    by_name, by_label = (scored(study, wb.cv.groups(x)) for x in ("site", frame.site))
+    assert by_label.elpd == approx(by_name.elpd)
 
 
 def test_a_refit_that_leaves_a_flat_prior_alone_names_it():

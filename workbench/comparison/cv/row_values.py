@@ -80,10 +80,12 @@ def _align(
 ) -> pd.Series | pd.Index:
     """The values in the scored rows' order: by index where both have one, or else by position."""
     index = outcome.index
-    if outcome.reordered:
+    by_label = isinstance(given, pd.Series) and outcome.labelled and given.index.is_unique
+    if outcome.reordered and not (by_label and index.isin(given.index).all()):
         raise WorkbenchError(
             f"The model has the data's rows in another order, so the {noun}s can't be matched to "
-            f"them. Sort the data before wb.fit, or name a pm.Data of the {noun}s."
+            f"them by position. Name a column or a pm.Data of the {noun}s, or sort the data before "
+            "wb.fit."
         )
     if isinstance(given, pd.Series) and outcome.labelled and not given.index.equals(index):
         if given.index.is_unique and index.isin(given.index).all():

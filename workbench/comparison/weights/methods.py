@@ -8,6 +8,7 @@ from scipy import special
 
 from workbench.comparison.compared_models import ComparedModels
 from workbench.comparison.criteria import CRITERIA
+from workbench.comparison.cv.diagnostics import unknown_outcome_findings
 from workbench.comparison.cv.ranking import Ranking
 from workbench.comparison.evidence.bayes_factors import evidence_findings, require_comparable
 from workbench.comparison.weights.pseudo_bma import pseudo_bma
@@ -43,7 +44,7 @@ def model_weights(compared: ComparedModels, method: str) -> tuple[pd.Series, Fin
         logs, findings = log_weights(compared, method)
         weights = pd.Series(special.softmax(logs.to_numpy()), logs.index)
     weights = weights.reindex(list(compared.models), fill_value=0.0).rename(method)
-    return weights, gather(findings, compared.failures)
+    return weights, gather(findings, compared.failures, unknown_outcome_findings(compared.models))
 
 
 def log_weights(compared: ComparedModels, method: str) -> tuple[pd.Series, Findings]:
