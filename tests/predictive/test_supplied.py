@@ -39,7 +39,9 @@ def test_labelled_weights_give_the_effective_size():
     draws = xr.DataArray(NOISE, dims=DIMS, coords={"chain": range(4)})
     weights = xr.DataArray([0, 0, 0, 1], dims="chain", coords={"chain": [3, 2, 1, 0]})
     assert wb.Predictive.from_draws(draws, weights).mean().to_numpy() == approx(NOISE[0].mean(0))
-    assert mean_error(draws, weights) == approx(1100**-0.5, rel=0.03)
+    # Kish: weights of 1 and 3 in turn leave 4² / (2 × 10) of the draws.
+    uneven = xr.DataArray(np.tile([1, 3], 550), dims="draw")
+    assert mean_error(draws, uneven) == approx((0.8 * 4400) ** -0.5, rel=0.03)
 
 
 def test_value_of_information_allows_for_autocorrelation():

@@ -63,7 +63,7 @@ class Decisions(Result):
             (0.5, 0.25)
         """
         findings = gather(without_close_calls(self), self.predictive.row_order_findings(y))
-        return assess_solution(self.solution, y, findings)
+        return assess_solution(self.solution, self.predictive.true_outcomes(y), findings)
 
     def risk_coverage(self, y: Any = None) -> RiskCoverage:
         """The loss of acting on ever more rows, surest first: expected, and realised given y.
@@ -84,7 +84,7 @@ class Decisions(Result):
             1       1.0      0.25   0.5
         """
         findings = gather(without_close_calls(self), self.predictive.row_order_findings(y))
-        return risk_coverage(self.solution, y, findings)
+        return risk_coverage(self.solution, self.predictive.true_outcomes(y), findings)
 
     def thresholds(self) -> Ranges:
         """The band of the second class's probability in which each action is taken.

@@ -52,6 +52,7 @@ def mix_predictives(predictives: Mapping[str, Predictive], shares: Any) -> Predi
         findings=gather(*(member.findings for member in members.values())),
         inputs=_join_inputs(list(members.values())),
         censoring=next(filter(None, (member.censoring for member in members.values())), None),
+        recoded=next(filter(None, (member.recoded for member in members.values())), None),
         outside=np.any(flags, axis=0) if flags else None,
         trained_prevalence=first.trained_prevalence if agreed else None,
     )

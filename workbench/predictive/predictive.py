@@ -20,6 +20,7 @@ from workbench.distributions.conditional import ClassDistribution
 from workbench.parallel.threads import block_slices, thread_map
 from workbench.predictive import plots, summaries, supplied
 from workbench.predictive.blocks import ModelComponent, RowBlock
+from workbench.predictive.recodings import RecodedOutcome
 
 _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows are evaluated.
 
@@ -47,6 +48,7 @@ class Predictive:
         prevalence: Internal: the class shares that the probabilities are for, where known.
         trained_prevalence: Internal: the training shares, if the probabilities were adjusted.
         censoring: Internal: where the rows' recorded outcomes are cut off, if the model's were.
+        recoded: Internal: how the model's outcome was made from a column, if it was recoded.
         numbered: Internal: whether the rows came with no labels, and were numbered from 0.
 
     The constructor, and every member that is marked as internal, may change in any release.
@@ -67,6 +69,7 @@ class Predictive:
     numbered: bool = False
     trained_prevalence: Floats | None = None
     censoring: Censoring | None = None
+    recoded: RecodedOutcome | None = None
 
     @classmethod
     def from_probabilities(
@@ -389,6 +392,12 @@ class Predictive:
             for c in self.components
         )
         return replace(self, components=tuple(components), classes=None, prevalence=None)
+
+    def true_outcomes(self, y: Any) -> Any:
+        """Internal: ``y`` as the model has its outcome, or else any outcomes that the rows hold."""
+        if y is None and self.observed is not None:
+            return self.observed
+        return self.recoded.read(y, self.inputs) if self.recoded and self.inputs is not None else y
 
     def encode_outcomes(self, y: Any, finite: bool = True) -> Floats:
         """Internal: each row's outcome, matched by label, as a number or a class's position."""

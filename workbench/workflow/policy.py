@@ -268,13 +268,14 @@ class Policy(Result):
     ) -> Predictive:
         """The predictive of test rows, with their true outcomes and their groups."""
         frame, models = as_frame(test), list(self.ensemble.members().values())
-        if y is None:
-            observed = find_outcomes(models, frame, self._outcome_columns)
-        else:
-            observed = read_column(y, frame, "The outcome")
+        observed = None if y is None else read_column(y, frame, "The outcome")
         if isinstance(test, Mapping):
+            if observed is None:
+                observed = find_outcomes(models, frame, self._outcome_columns)
             test = {key: values for key, values in test.items() if key != observed.name}
         predictive = self._predict(test, new_groups)
+        if (observed := predictive.true_outcomes(observed)) is None:
+            observed = find_outcomes(models, frame, self._outcome_columns)
         seen = predictive.origin == "training"
         if self.ensemble.compared is not None:
             seen = are_training_rows(models, frame, observed, seen)

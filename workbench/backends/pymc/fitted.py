@@ -193,7 +193,10 @@ class HandWrittenFit(PyMCFit):
             check_ignored_inputs(self.density, predictor.requirements, unread, self.given),
             recoding_findings(() if isinstance(new, Mapping) else sources.unverified, recoded),
         )
-        return self._predictive(frame, predictor, inputs, self.inputs.with_ranges(inputs), findings)
+        found = self._predictive(
+            frame, predictor, inputs, self.inputs.with_ranges(inputs), findings
+        )
+        return replace(found, recoded=recoded)
 
     def outcome_columns(self) -> list[Hashable]:
         own = self.outcome.name

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.core.arguments import as_list, check_share
+from workbench.core.arguments import as_list, check_count, check_share
 from workbench.core.errors import WorkbenchError
 from workbench.display.plots import GREY, Axes, escape_label, get_axes
 from workbench.display.result import View, record
@@ -105,6 +105,7 @@ def net_benefit_result(data: BinaryScores, thresholds: Any = None) -> NetBenefit
         # The coarsest round step that is at most half the prevalence.
         per_unit = next((n for n in (50, 100, 500, 1000, 5000) if n * prevalence >= 2), 10_000)
         thresholds = np.arange(1, 50) / per_unit
+    check_count("thresholds", thresholds, 100_000)  # A judgement: finer than any curve can show.
     cuts = np.unique([check_share("A threshold", t) for t in as_list(thresholds)])
     if not len(cuts):
         raise WorkbenchError("thresholds is empty. Give some, or leave it out.")
