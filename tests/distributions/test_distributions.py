@@ -14,6 +14,7 @@ from workbench.distributions.closed_form import (
     Poisson,
     StudentT,
 )
+from workbench.distributions.custom import CustomDistribution
 from workbench.distributions.derived import (
     Exponentiated,
     FiniteMixture,
@@ -21,7 +22,7 @@ from workbench.distributions.derived import (
     Truncated,
     censor,
 )
-from workbench.distributions.numerical import CustomDistribution, SciPyFamily
+from workbench.distributions.numerical import SciPyFamily
 from workbench.predictive.grid import quadrature_grid
 
 A = np.array([[2.0, 7.0], [2.5, 6.0], [3.0, 6.5]])

@@ -1,7 +1,7 @@
 """The outcome's conditional distribution p(y | x, θ), for each posterior draw and some rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, Self, cast
@@ -9,7 +9,15 @@ from typing import Any, Literal, Self, cast
 import numpy as np
 
 from workbench.core.arrays import Floats, Rng
-from workbench.numerics.quadrature import expectation
+from workbench.core.errors import WorkbenchError
+from workbench.numerics.quadrature import (
+    IntegratedDensity,
+    Rule,
+    count_rule,
+    expectation,
+    quantile_rule,
+    trapezoid_rule,
+)
 from workbench.numerics.roots import invert_cdf
 
 type Support = Literal["continuous", "integer", "atoms"]
@@ -17,6 +25,9 @@ type ArrayFunction = Callable[[Floats], Floats]
 
 # The levels of a normal's mean, and of one standard deviation either side of it.
 ROUGH_LEVELS = (0.1587, 0.5, 0.8413)
+# Judgements of how far from 1 a rule's mass may be: in any draw for the cheapest rule, and
+# on average over the draws for the others, which then bounds the error of a probability.
+_SMOOTH_MASS, MASS_TOLERANCE = 1e-5, 5e-4
 
 
 class ClassDistribution:
@@ -115,13 +126,30 @@ class NumericDistribution(ABC):
 
     def mean(self) -> Floats:
         """E Y, which is NaN or infinite where the tails are too heavy."""
-        return expectation(self, lambda y: y)
+        return self.expectation(lambda y: y)
 
     def variance(self) -> Floats:
         """Var Y, which is infinite where the tails are too heavy."""
         mean = self.mean()
         centre = np.where(np.isfinite(mean), mean, 0)
-        return expectation(self, lambda y: (y - centre) ** 2)
+        return self.expectation(lambda y: (y - centre) ** 2)
+
+    def expectation(self, function: ArrayFunction) -> Floats:
+        """E function(Y), by the first rule of quadrature that finds all of the mass."""
+        if len(parts := self.mixture_parts()) > 1:
+            with np.errstate(invalid="ignore"):
+                terms = [np.where(w > 0, w * part.expectation(function), 0) for w, part in parts]
+                return self.broadcast(sum(terms))
+        return checked_expectation(self.quadrature_rules(), function)
+
+    def quadrature_rules(self) -> Iterator[Rule]:
+        """The rules for an expectation, cheapest first."""
+        if self.support == "integer":
+            yield from (count_rule(self), count_rule(self, np.inf))
+            return
+        yield trapezoid_rule(self)
+        yield IntegratedDensity.of(self, self.shape).rule()
+        yield quantile_rule(self.quantile)
 
     def quantile(self, q: Floats) -> Floats:
         """The least y with P(Y ≤ y) ≥ q."""
@@ -157,7 +185,7 @@ class NumericDistribution(ABC):
 
         Piecewise linear losses need all three, and their formulas share most of the work.
         """
-        shortfall = expectation(self, lambda outcome: np.maximum(y - outcome, 0))
+        shortfall = self.expectation(lambda outcome: np.maximum(y - outcome, 0))
         return self.cdf(y), np.exp(self.log_density(y)), shortfall
 
     def log_mgf(self, t: Floats) -> Floats | None:
@@ -182,6 +210,30 @@ class NumericDistribution(ABC):
     def broadcast(self, values: Any) -> Floats:
         """Broadcast values against the distribution's shape, draws × rows."""
         return np.broadcast_to(values, np.broadcast_shapes(np.shape(values), self.shape))
+
+
+def checked_expectation(rules: Iterable[Rule], function: ArrayFunction) -> Floats:
+    """E function(Y). The first rule must find all of the mass, or a later one nearly all."""
+    for number, rule in enumerate(rules):
+        value, mass = expectation(rule, function)
+        if has_unit_mass(mass) if number else (np.abs(mass - 1) < _SMOOTH_MASS).all():
+            return value
+    raise missing_mass_error(mass)
+
+
+def has_unit_mass(mass: Floats) -> bool:
+    """Whether an integral of the density, draws × rows, is near enough to 1 in every row."""
+    return bool((np.abs(np.atleast_2d(mass) - 1).mean(axis=0) < MASS_TOLERANCE).all())
+
+
+def missing_mass_error(mass: Floats) -> WorkbenchError:
+    """The refusal of a density whose integral is not 1."""
+    return WorkbenchError(
+        "This needs the likelihood's density to be integrated, and its total probability came to "
+        f"{mass.flat[np.abs(mass - 1).argmax()]:.4g}, not 1. Either the logp is not a density, or "
+        "it has a spike too narrow to find. Correct it, give the CustomDist a logcdf=, or simulate "
+        "outcomes and use Predictive.from_draws."
+    )
 
 
 def _members(value: Any) -> tuple[Any, ...]:

@@ -47,6 +47,9 @@ class PointMass(NumericDistribution):
     def variance(self) -> Floats:
         return self.broadcast(0.0)
 
+    def expectation(self, function: ArrayFunction) -> Floats:
+        return function(self.value)
+
     def cdf_pdf_shortfall(self, y: Floats) -> tuple[Floats, Floats, Floats]:
         return self.cdf(y), np.asarray(y == self.value, float), np.maximum(y - self.value, 0)
 
@@ -297,11 +300,32 @@ class FiniteMixture(NumericDistribution):
             return self.broadcast(sum(weight * np.where(weight > 0, v, 0) for weight, v in pairs))
 
 
-def censor(dist: NumericDistribution, lower: Any, upper: Any) -> FiniteMixture:
+def truncate(dist: NumericDistribution, lower: Any, upper: Any) -> NumericDistribution:
+    """Condition a distribution on a range. A mixture keeps its parts and point masses."""
+    if not isinstance(dist, FiniteMixture):
+        return Truncated(dist, lower, upper)
+    masses, parts = [], list[NumericDistribution]()
+    for weight, part in dist.mixture_parts():
+        if isinstance(part, PointMass):
+            masses.append(weight * ((part.value >= lower) & (part.value <= upper)))
+            parts.append(part)
+        else:
+            parts.append(inner := Truncated(part, lower, upper))
+            masses.append(weight * inner.mass)
+    return FiniteMixture(
+        tuple(mass / np.maximum(sum(masses), 1e-300) for mass in masses), tuple(parts)
+    )
+
+
+def censor(dist: NumericDistribution, lower: Any, upper: Any) -> NumericDistribution:
     """Clip a distribution to a range, so that the mass beyond an end sits on that end.
 
     An open end is ±inf.
     """
+    if isinstance(dist, PointMass):
+        return PointMass(np.clip(dist.value, lower, upper))
+    if isinstance(dist, FiniteMixture):
+        return FiniteMixture(dist.weights, tuple(censor(x, lower, upper) for x in dist.dists))
     inner = Truncated(dist, lower, upper)
     ends = [(dist.cdf(inner.point_below), inner.lower), (dist.sf(inner.upper), inner.upper)]
     points = [

@@ -33,10 +33,12 @@ class Panels:
     error: Floats
 
     def nodes_and_weights(self) -> Iterator[tuple[Floats, Floats]]:
-        """The points and weights of the whole rule."""
+        """Each panel's points and their weights."""
         for low, high in zip(self.low, self.high, strict=True):
-            for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-                yield low + node * (high - low), weight * (high - low)
+            yield (
+                low + np.multiply.outer(_NODES, high - low),
+                np.multiply.outer(_WEIGHTS, high - low),
+            )
 
     def up_to(self, function: Integrand, x: Floats) -> Floats:
         """The integrals from their start to ``x``."""

@@ -1,21 +1,27 @@
 """Expectations and cdfs by numerical integration, for distributions with no closed form."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import special
 
 from workbench.core.arrays import Bools, Floats
-from workbench.core.errors import WorkbenchError
+from workbench.numerics.adaptive_quadrature import Panels, integrate
+
+type Rule = Iterator[tuple[Floats, Floats]]  # Outcomes, each with its probability.
 
 # On a quadrature axis, this is far enough out to hold all but 1e-19 of a Cauchy distribution.
 AXIS_LIMIT = 7.6
 _STEP = 0.05  # The trapezoid rule's, along the axis. A judgement: about 300 evaluations.
 _FAR_TAIL_WEIGHT = 1e-13  # If quadrature points this light still matter, the expectation diverges.
-_MASS_TOLERANCE = 5e-3  # A judgement: further from 1, the rule has missed a spike or a step.
-_MAX_COUNTS = 200_000  # A budget of time, for a sum outwards from a count's median.
+_FIRST_EDGES = np.linspace(-AXIS_LIMIT, AXIS_LIMIT, 25)  # Enough for a smooth density.
+_PANEL_TOLERANCE = 1e-4  # Of a rule of half the order. The error left is about 1e-6 at a step.
+MAX_COUNTS = 200_000  # A budget of time, for a sum outwards from a count's median.
+_RUN = 0.01  # A run's length over its distance. The error is about its square, of a tail's mass.
+_FARTHEST_COUNT = 1e15  # Whole numbers are still exact.
 
 
 class Integrable(Protocol):
@@ -98,58 +104,100 @@ def transformed_density(dist: Integrable, y: Floats, log_jacobian: Any = 0.0) ->
     return np.where(np.isfinite(values), values, 0)
 
 
-def expectation(dist: Integrable, function: Callable[[Floats], Floats]) -> Floats:
-    """E function(Y) for each draw. It is ±inf or NaN where the far tails don't die away."""
+def expectation(rule: Rule, function: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    """E function(Y), and the mass that the rule found, which should be 1.
+
+    The expectation is ±inf or NaN where the far tails don't die away.
+    """
     sums: Any = 0.0
     with np.errstate(all="ignore"):
-        for y, weight in _nodes_and_weights(dist):
+        for y, weight in rule:
             term = np.where(weight > 0, weight * function(y), 0)
             outer = np.where(weight < _FAR_TAIL_WEIGHT, term, 0)
+            weight = np.broadcast_to(weight, term.shape)
             sums += np.stack([weight, term, np.abs(term), outer.clip(0), (-outer).clip(0)])
         mass, total, size, rising, falling = sums
-        if not (np.abs(mass - 1) < _MASS_TOLERANCE).all():
-            raise WorkbenchError(
-                "The likelihood has no closed form for this quantity, and its density could not "
-                f"be integrated (the mass came to {mass.flat[np.abs(mass - 1).argmax()]:.4g}, "
-                "not 1). Simulate outcomes and use Predictive.from_draws."
-            )
         material = 1e-3 * size + 1e-10
         infinite = np.where(rising > material, np.inf, 0) - np.where(falling > material, np.inf, 0)
-        return np.asarray(total / mass + infinite)
+        return np.asarray(total / mass + infinite), mass
 
 
-def numerical_cdf(dist: Integrable, y: Floats) -> Floats:
-    """P(Y ≤ y) for each draw, by Gauss–Legendre integration of the density over the nearer tail."""
-    if dist.support == "integer":
-        return expectation(dist, lambda count: 1.0 * (count <= y))
+def trapezoid_rule(dist: Integrable) -> Rule:
+    """For a smooth density it is exact to rounding."""
     axis = QuadratureAxis.from_quantiles(*dist.bounds(), dist.rough_quantiles())
-    start = np.clip(axis.coordinate(y), -AXIS_LIMIT, AXIS_LIMIT)
-    half = (np.where(start < 0, -AXIS_LIMIT, AXIS_LIMIT) - start) / 2
-    tail = np.abs(half) * sum(
-        weight * transformed_density(dist, *axis.outcome(start + half * (1 + node)))
-        for node, weight in zip(*special.roots_legendre(64), strict=True)
-    )
-    return np.asarray(np.clip(np.where(start < 0, tail, 1 - tail), 0, 1))
+    for v in np.arange(-AXIS_LIMIT, AXIS_LIMIT, _STEP):
+        y, log_jacobian = axis.outcome(v)
+        yield y, _STEP * transformed_density(dist, y, log_jacobian)
 
 
-def _nodes_and_weights(dist: Integrable) -> Iterator[tuple[Floats, Floats]]:
-    """Outcomes and their probabilities: the trapezoid rule, or counts outwards from the median."""
-    if dist.support != "integer":
-        axis = QuadratureAxis.from_quantiles(*dist.bounds(), dist.rough_quantiles())
-        for v in np.arange(-AXIS_LIMIT, AXIS_LIMIT, _STEP):
-            y, log_jacobian = axis.outcome(v)
-            yield y, _STEP * transformed_density(dist, y, log_jacobian)
-        return
-    middle, mass = np.round(dist.rough_quantiles()[1]), np.zeros(())
-    for distance in range(_MAX_COUNTS):
+def quantile_rule(quantile: Callable[[Floats], Floats]) -> Rule:
+    """The tanh-sinh rule over the levels of a quantile function, which needs no density."""
+    for t in np.arange(-3.1, 3.1, _STEP):
+        level = special.expit(np.pi * np.sinh(t))
+        yield quantile(level), _STEP * np.pi * np.cosh(t) * level * (1 - level)
+
+
+def count_rule(dist: Integrable, exact: float = 2 / _RUN, reach: float = _FARTHEST_COUNT) -> Rule:
+    """The counts outwards from the median, one by one as far as ``exact`` and then in runs.
+
+    A run's middle stands for it. Missing mass is looked for as far as ``reach``.
+    """
+    middle, mass, (lower, upper) = np.round(dist.rough_quantiles()[1]), np.zeros(()), dist.bounds()
+    start = 0
+    while start < _FARTHEST_COUNT:
+        found = (mass > 1 - 1e-5).all()  # What is left then matters only to a heavy tail's moments.
+        half = int(start * _RUN * (5 if found else 0.5)) * (start > min(exact, MAX_COUNTS))
         edge = np.zeros(())
-        for offset in {-distance, distance}:
-            weight = transformed_density(dist, middle + offset)
+        for count in (middle + offset for offset in {-start - half, start + half}):
+            inside = (count >= lower) & (count <= upper)
+            weight = (
+                (2 * half + 1) * inside * transformed_density(dist, count)
+                if inside.any()
+                else 0.0 * inside
+            )
             edge = edge + weight
-            yield middle + offset, weight
-        mass = mass + edge
-        if (edge * (1 + distance) ** 2 < 1e-13).all() and (mass > 1 - 1e-6).all():
+            yield count, weight
+        mass, start = mass + edge, start + 2 * half + 1
+        if (found or start > reach) and (edge * start**2.0 < 1e-13).all():
             return
+
+
+@dataclass(frozen=True, eq=False)
+class IntegratedDensity:
+    """A density's integral in panels, which are narrow at any step, kink or spike they meet."""
+
+    dist: Integrable
+    axis: QuadratureAxis
+    panels: Panels
+
+    @classmethod
+    def of(cls, dist: Integrable, shape: tuple[int, ...], visiting: Sequence[Floats] = ()) -> Self:
+        """``visiting`` are outcomes at which to evaluate it, so as to miss no spike there."""
+        axis = QuadratureAxis.from_quantiles(*dist.bounds(), dist.rough_quantiles())
+        visited = (axis.coordinate(y).clip(-AXIS_LIMIT, AXIS_LIMIT) for y in visiting)
+        edges = np.sort([np.broadcast_to(v, shape) for v in (*_FIRST_EDGES, *visited)], axis=0)
+        return cls(dist, axis, integrate(partial(_on_axis, dist, axis), edges, _PANEL_TOLERANCE))
+
+    @property
+    def mass(self) -> Floats:
+        """The whole integral."""
+        return np.asarray(self.panels.value.sum(axis=0))
+
+    def cdf(self, y: Floats) -> Floats:
+        """P(Y ≤ y)."""
+        end = np.clip(self.axis.coordinate(y), -AXIS_LIMIT, AXIS_LIMIT)
+        below = self.panels.up_to(partial(_on_axis, self.dist, self.axis), end)
+        return np.asarray(np.clip(below / np.maximum(self.mass, 1e-300), 0, 1))
+
+    def rule(self) -> Rule:
+        """The rule that the panels make up."""
+        for v, weight in self.panels.nodes_and_weights():
+            y, log_jacobian = self.axis.outcome(v)
+            yield from zip(y, weight * transformed_density(self.dist, y, log_jacobian), strict=True)
+
+
+def _on_axis(dist: Integrable, axis: QuadratureAxis, points: Floats) -> Floats:
+    return transformed_density(dist, *axis.outcome(points))
 
 
 def is_jump(log_density: Floats, beside: Floats) -> Bools:

@@ -18,8 +18,8 @@ from workbench.distributions.conditional import (
     NumericDistribution,
     broadcast_parameters,
 )
+from workbench.distributions.custom import CustomDistribution
 from workbench.distributions.derived import Exponentiated, PointMass
-from workbench.distributions.numerical import CustomDistribution
 from workbench.numerics.quadrature import AXIS_LIMIT, QuadratureAxis, transformed_density
 from workbench.numerics.roots import ROUNDING
 from workbench.predictive.blocks import ModelDraws, RowBlock

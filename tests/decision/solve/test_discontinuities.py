@@ -8,8 +8,8 @@ from scipy import stats
 
 import workbench as wb
 from workbench.distributions.closed_form import Normal
+from workbench.distributions.custom import CustomDistribution
 from workbench.distributions.derived import Exponentiated
-from workbench.distributions.numerical import CustomDistribution
 from workbench.predictive.mixture import mix_predictives
 
 STANDARD = from_dist(Normal(0, 1))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from workbench.backends.pymc.density.custom_family import custom_family, distribution_parameters
+from workbench.backends.pymc.density.nested_distributions import inner_distributions
 from workbench.backends.pymc.graph.op_types import CensoredRV, TruncatedRV, family, is_mixture
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
@@ -30,6 +31,7 @@ from workbench.distributions.derived import (
     PointMass,
     Truncated,
     censor,
+    truncate,
 )
 from workbench.distributions.numerical import SciPyFamily
 
@@ -77,6 +79,14 @@ _FAMILIES: dict[str, tuple[str, Callable[..., NumericDistribution]]] = {
     "invgamma": ("++", lambda alpha, beta: SciPyFamily(stats.invgamma(alpha, 0, beta))),
     "pareto": ("++", lambda alpha, least: SciPyFamily(stats.pareto(alpha, 0, least))),
     "uniform": ("rr", lambda lower, upper: SciPyFamily(stats.uniform(lower, upper - lower))),
+    "discrete_uniform": ("rr", lambda lower, upper: SciPyFamily(stats.randint(lower, upper + 1))),
+    "exgaussian": ("r++", lambda mu, sd, nu: SciPyFamily(stats.exponnorm(nu / sd, mu, sd))),
+    "hypergeometric": (
+        "000",
+        lambda good, bad, n: SciPyFamily(stats.hypergeom(good + bad, good, n)),
+    ),
+    "moyal": ("r+", _scipy(stats.moyal)),
+    "triangular": ("rrr", lambda a, c, b: SciPyFamily(stats.triang((c - a) / (b - a), a, b - a))),
     "weibull": ("++", lambda alpha, beta: SciPyFamily(stats.weibull_min(alpha, 0, beta))),
 }
 
@@ -131,8 +141,7 @@ class DistributionReader:
         if isinstance(op, CensoredRV):
             return self._read_bounded(censor, *inputs)
         if isinstance(op, TruncatedRV):
-            base = op.base_rv_op.make_node(*inputs[:-2]).default_output()
-            return self._read_bounded(Truncated, base, *inputs[-2:])
+            return self._read_bounded(truncate, *inner_distributions(rv), *inputs[-2:])
         parameters, name = distribution_parameters(rv), family(rv)
         self.parameters += [x for x, _ in parameters]
         if name not in _FAMILIES:

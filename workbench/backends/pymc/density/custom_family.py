@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 
+from workbench.backends.pymc.density.nested_distributions import is_custom
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import NumpyProgram
@@ -17,14 +18,17 @@ from workbench.backends.pymc.graph.row_selection import as_measurable, resize_di
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError
 from workbench.distributions.conditional import NumericDistribution
-from workbench.distributions.numerical import CustomDistribution
+from workbench.distributions.custom import CustomDistribution
+from workbench.distributions.inferred_support import infer_support
 
 
 def distribution_parameters(rv: Any) -> list[tuple[Any, int]]:
     """A distribution's parameters, each with the number of axes that it has for one outcome."""
     op = rv.owner.op
     if op.ndim_supp or not (isinstance(op, RandomVariable) or op.extended_signature):
-        raise WorkbenchError(f"There is no predictive for one number from the distribution {op}.")
+        raise WorkbenchError(
+            "Predictions need a likelihood of one number for each row, and this one is of several together. Observe each column as its own variable."
+        )
     return list(zip(op.dist_params(rv.owner), op.ndims_params, strict=True))
 
 
@@ -48,35 +52,36 @@ def custom_family(rv: Any) -> Callable[..., NumericDistribution]:
     rngs = rng_inputs([single])
     sampler = NumpyProgram([*rngs, *cells], [single], batched=len(rngs) + len(cells))
 
-    def flatten(variables: Sequence[Any], arrays: Sequence[Floats], shape: Any) -> Iterator[Floats]:
-        for x, array in zip(variables, arrays, strict=True):
+    def flatten(arrays: Sequence[Floats], shape: Any) -> Iterator[Floats]:
+        for x, array in zip(cells, arrays, strict=True):
             own = array.shape[2:]
             yield np.broadcast_to(array, shape + own).reshape(-1, *[1] * (x.ndim - len(own)), *own)
 
     def numpy_function(graph: Any, finish: Callable[[Floats], Floats]) -> Callable[..., Floats]:
         function = BatchedFunction([y, *cells], [], [graph], {})
         return lambda at, *values: finish(
-            function(*flatten([y, *cells], [at, *values], at.shape))[0].reshape(at.shape)
+            function(at.reshape(-1, *y.type.shape), *flatten(values, at.shape))[0].reshape(at.shape)
         )
 
     def sample(rng: Rng, *values: Floats) -> Floats:
         shape = values[0].shape[:2]
         batched = [BatchedRng(rng, shape[0] * shape[1])] * len(rngs)
         try:
-            return np.reshape(sampler(*batched, *flatten(cells, values, shape))[0], shape)
+            return np.reshape(sampler(*batched, *flatten(values, shape))[0], shape)
         except NotImplementedError as error:
             raise WorkbenchError(
-                f"Predictions need draws from {op.name}. Give the CustomDist random= or dist=."
+                "Predictions need draws from the likelihood. Give the CustomDist random= or dist=."
             ) from error
 
     at = y.astype(rv.dtype)
     log_density = numpy_function(pm.logp(as_measurable(single), at), nan_as_zero_mass)
     try:
         cdf = numpy_function(pm.logcdf(as_measurable(single), at), np.exp)
-    except NotImplementedError:
+    except (NotImplementedError, TypeError):  # Some of PyMC's take only one value at a time.
         cdf = None
     kind: Any = "continuous" if rv.dtype.startswith("float") else "integer"
-    return lambda *values: CustomDistribution(kind, log_density, cdf, sample, values)
+    finish = infer_support if is_custom(rv) else lambda dist: dist
+    return lambda *values: finish(CustomDistribution(kind, log_density, cdf, sample, values))
 
 
 def nan_as_zero_mass(log_density: Floats) -> Floats:
