@@ -1,15 +1,19 @@
 """Outcomes that a model simulates for its training rows, from its prior or its posterior."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from workbench.checks.predictive_check import REPLICATIONS, PredictiveCheck, check_replications
 from workbench.core.arrays import Floats, Rng
+from workbench.core.censoring import ABOVE, BELOW, Censoring
 from workbench.core.errors import WorkbenchError
 from workbench.core.model import Adapter, HasDensity, require
 from workbench.core.seeds import rng_for
+from workbench.distributions.conditional import NumericDistribution
+from workbench.numerics.kaplan_meier import censoring_survival
 
 
 def posterior_check(model: Adapter, statistics: Mapping[str, Any], seed: int) -> PredictiveCheck:
@@ -49,10 +53,14 @@ def _rng(seed: int, model: Adapter) -> Rng:
 
 def _simulate(model: HasDensity, points: Floats, rng: Rng) -> Iterator[Floats | None]:
     """The outcomes at each point, or None where its parameters are too extreme to draw from."""
+    censoring = model.outcome.censoring
+    simulate = model.density.simulate
+    if censoring is not None and not censoring.known_beforehand:
+        simulate = partial(_simulate_censored, model, censoring)
     for point in points:
         try:
             with np.errstate(all="ignore"):
-                values = model.density.simulate(point, rng)
+                values = simulate(point, rng)
         except NotImplementedError as error:
             raise WorkbenchError(
                 f"The outcome {model.outcome.name!r} has a density but no way to draw from it. "
@@ -62,3 +70,23 @@ def _simulate(model: HasDensity, points: Floats, rng: Rng) -> Iterator[Floats | 
             yield None
         else:
             yield values if np.isfinite(values).all() else None
+
+
+def _simulate_censored(model: HasDensity, censoring: Censoring, point: Floats, rng: Rng) -> Floats:
+    """Outcomes that are censored as the data were, by the conditional bootstrap.
+
+    A censored row keeps its limit. Any other gets one from the Kaplan–Meier curve of the limits,
+    given that it lies beyond the row's outcome (Davison and Hinkley, 1997).
+    """
+    y = model.outcome.values.ravel()
+    dist = model.density.dist(point[None], np.arange(len(y)))
+    assert isinstance(dist, NumericDistribution)
+    values = dist.sample(rng).ravel()
+    sides = censoring.sides(y)
+    for side in (BELOW, ABOVE):
+        times, censored = side * y, sides == side
+        limits = np.where(
+            censored, times, censoring_survival(times, censored).sample_from(times, rng)
+        )
+        values = side * np.minimum(side * values, limits)
+    return values.reshape(model.outcome.values.shape)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.findings import Finding, Findings
 
 # The side of its recorded value on which a row's outcome lies.
 BELOW, EXACT, ABOVE = -1, 0, 1
@@ -80,6 +81,25 @@ class Censoring:
         """For each row, the side of ``y`` on which its outcome lies."""
         below, above = (np.isnan(limit) | _same(limit, y) for limit in (self.lower, self.upper))
         return np.asarray(np.select([above, below], [ABOVE, BELOW], EXACT))
+
+
+def censored_sides(censoring: Censoring | None, y: Floats) -> tuple[Ints, Findings]:
+    """The side of ``y`` on which each row's outcome lies, and a warning if that is unknown."""
+    if censoring is None or (censoring.unread and censoring.known_beforehand):
+        return np.full(len(y), EXACT), ()
+    if not censoring.unread:
+        return censoring.sides(y), ()
+    columns = [*censoring.status_columns, *censoring.limit_columns]
+    cure = (
+        f"Give them the column {columns[0]!r}, coded as in training."
+        if columns
+        else "Fit the model to a frame with an event column, and give the rows the same column."
+    )
+    message = (
+        "Some training outcomes were censored, and nothing says which of these rows are. All are "
+        f"taken as uncensored, which is wrong if any is not. {cure}"
+    )
+    return np.full(len(y), EXACT), (Finding("censoring-ignored", "warning", message),)
 
 
 def _status_meanings(column: pd.Series, sides: Ints) -> dict[Hashable, int]:

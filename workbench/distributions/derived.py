@@ -300,23 +300,6 @@ class FiniteMixture(NumericDistribution):
             return self.broadcast(sum(weight * np.where(weight > 0, v, 0) for weight, v in pairs))
 
 
-def truncate(dist: NumericDistribution, lower: Any, upper: Any) -> NumericDistribution:
-    """Condition a distribution on a range. A mixture keeps its parts and point masses."""
-    if not isinstance(dist, FiniteMixture):
-        return Truncated(dist, lower, upper)
-    masses, parts = [], list[NumericDistribution]()
-    for weight, part in dist.mixture_parts():
-        if isinstance(part, PointMass):
-            masses.append(weight * ((part.value >= lower) & (part.value <= upper)))
-            parts.append(part)
-        else:
-            parts.append(inner := Truncated(part, lower, upper))
-            masses.append(weight * inner.mass)
-    return FiniteMixture(
-        tuple(mass / np.maximum(sum(masses), 1e-300) for mass in masses), tuple(parts)
-    )
-
-
 def censor(dist: NumericDistribution, lower: Any, upper: Any) -> NumericDistribution:
     """Clip a distribution to a range, so that the mass beyond an end sits on that end.
 

@@ -33,7 +33,9 @@ class _WithPointMasses(FiniteMixture):
 @np.errstate(all="ignore")
 def infer_support(dist: CustomDistribution) -> NumericDistribution:
     """The same distribution, with its kind, ends and point masses as its simulations show them."""
-    draws = np.arange(_SAMPLES) * dist.shape[0] // _SAMPLES
+    # Where draws are few and rows many, as in a replication, the rows make up the number.
+    count = min(_SAMPLES, max(20 * dist.shape[0], 4 * _SAMPLES // dist.shape[1]))
+    draws = np.arange(count) * dist.shape[0] // count
     many = dist.map_parameters(lambda p: p[draws % len(p)])
     try:
         samples = many.sample(np.random.default_rng(0))

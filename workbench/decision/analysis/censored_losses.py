@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
-from workbench.core.censoring import ABOVE, BELOW, EXACT
+from workbench.core.censoring import ABOVE, BELOW, EXACT, censored_sides
 from workbench.core.errors import WorkbenchError, plural
 from workbench.core.findings import Finding, Findings
 from workbench.display.numbers import format_number
@@ -30,29 +30,9 @@ _FAR = np.geomspace(1e-3, 1e6, 28)  # How far past the data a loss is tried, in 
 _FEWEST_FOLLOWED = 20  # By simulation: with fewer rows at the horizon, the interval falls short.
 
 
-def censored_sides(predictive: Predictive, y: Floats) -> tuple[Ints, Findings]:
-    """The side of ``y`` on which each row's outcome lies, and a warning if that is unknown."""
-    censoring = predictive.censoring
-    if censoring is None or (censoring.unread and censoring.known_beforehand):
-        return np.full(len(y), EXACT), ()
-    if not censoring.unread:
-        return censoring.sides(y), ()
-    columns = [*censoring.status_columns, *censoring.limit_columns]
-    cure = (
-        f"Give them the column {columns[0]!r}, with the values that it has in training."
-        if columns
-        else "Fit the model to a frame with an event column, and give the rows the same column."
-    )
-    message = (
-        "Some training outcomes were censored, and nothing says which of these rows are. All are "
-        f"taken as uncensored, which is wrong if any is not. {cure}"
-    )
-    return np.full(len(y), EXACT), (Finding("censoring-ignored", "warning", message),)
-
-
 def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple[Floats, Findings]:
     """Each row's loss or, if censoring hides some, pseudo-values with the same expected mean."""
-    losses, (sides, findings) = loss(y[:, None])[:, 0], censored_sides(predictive, y)
+    losses, (sides, findings) = loss(y[:, None])[:, 0], censored_sides(predictive.censoring, y)
     if not sides.any():
         return losses, findings
     whole = predictive.block(np.zeros(1, int)).dists[0].support == "integer"
@@ -97,7 +77,7 @@ def possible_errors(
     is_error: Callable[[Floats], Bools], predictive: Predictive, y: Floats
 ) -> tuple[Bools, Findings]:
     """Whether each row errs, or may have where censoring hides that. A guarantee then holds."""
-    sides, findings = censored_sides(predictive, y)
+    sides, findings = censored_sides(predictive.censoring, y)
     censoring = predictive.censoring
     if not sides.any() or censoring is None:
         return is_error(y), findings

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arguments import as_list, check_choice, check_positive, check_share
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, Ints
+from workbench.core.censoring import ABOVE, BELOW, EXACT, censored_sides
 from workbench.core.errors import listing, plural
-from workbench.core.findings import Finding, Findings
+from workbench.core.findings import Finding, Findings, gather
 from workbench.core.seeds import rng_for
 from workbench.display.plots import Axes
 from workbench.display.result import View, record
@@ -38,7 +39,7 @@ class RegressionScores(MetricResult):
         pointwise: Each row's scores.
         coverage: By nominal level: the mass that the central intervals hold (``promised``, more
             than nominal for counts), and the ``observed`` share of outcomes inside them, with
-            its interval from ``low`` to ``high``. None for point predictions.
+            its interval from ``low`` to ``high``. None for point predictions and censored rows.
         pit: Each outcome's probability integral transform, randomised within any jump of the
             cdf. It is uniform if the model is right. None for point predictions.
     """
@@ -74,7 +75,8 @@ class RegressionScores(MetricResult):
             >>> wb.metrics.regression([1, 2, 3, 4], [1, 2, 3, 6]).plot("predictions").get_xlabel()
             'prediction'
         """
-        kinds = ["predictions"] if self.coverage is None else ["pit", "coverage", "predictions"]
+        kinds = ["pit"] * (self.pit is not None) + ["coverage"] * (self.coverage is not None)
+        kinds.append("predictions")
         kind = kinds[0] if kind is None else kind
         check_choice("kind", kind, kinds)
         if kind == "pit":
@@ -127,6 +129,10 @@ def regression(
         numeric = prediction.as_numbers("error")
         forecasts = forecast_table(numeric, truth, delta, quantiles, intervals)
         scores = _pointwise_losses(truth, forecasts, delta, quantiles)
+        sides, unknown = censored_sides(prediction.censoring, truth)
+        rows = replace(rows, findings=gather(rows.findings, unknown))
+        if sides.any() and prediction.censoring and not prediction.censoring.known_beforehand:
+            return _score_censored(rows, forecasts, scores, sides, seed)
         extremes = _extreme_losses(numeric, forecasts, scores, _loss_functions(delta, quantiles))
         return _score_predictive(rows, forecasts, scores, extremes, intervals, seed)
     point = rows.read_floats(rows.read_column(prediction, "The prediction"), "The prediction")
@@ -219,6 +225,39 @@ def _score_predictive(
         coverage=coverage,
         pit=(before + jitter * (forecasts["cdf"] - before)).rename("pit"),
         _forecasts=forecasts[[0.5, "before", "cdf"]],
+    )
+
+
+def _score_censored(
+    rows: ScoredRows, forecasts: pd.DataFrame, scores: pd.DataFrame, sides: Ints, seed: int
+) -> RegressionScores:
+    """A censored row's log score is that of its whole tail, and its PIT is drawn within it."""
+    censored = sides != EXACT
+    before, cdf = (
+        forecasts["before"].mask(sides == BELOW, 0),
+        forecasts["cdf"].mask(sides == ABOVE, 1),
+    )
+    with np.errstate(divide="ignore"):
+        logs = forecasts["log_density"].mask(censored, np.log((cdf - before).clip(0)))
+    scores = scores.assign(crps=forecasts["crps"])
+    scores.loc[censored] = np.nan
+    scores["log_score"] = -logs
+    message = (
+        f"The outcome is censored in {censored.sum():,} of {plural(len(rows), 'row')}, whose "
+        "errors are unknown. The log score and the PIT allow for that, and the other scores are "
+        "NaN. For a cost, assess a loss that stops changing at a horizon."
+    )
+    findings = (
+        Finding("censored-scores", "warning", message),
+        *rows.impossible_outcome_findings(logs.to_numpy() == -np.inf),
+    )
+    kind = "mass" if forecasts["counts"].all() else "density"
+    estimates = MetricEstimates(_mean_scores(scores, {}), rows, log_score_of=kind)
+    return RegressionScores(
+        **estimates.result_fields(findings),
+        pointwise=scores,
+        pit=(before + rng_for(seed, "pit").random(len(rows)) * (cdf - before)).rename("pit"),
+        _forecasts=forecasts[[0.5]].assign(before=before, cdf=cdf),
     )
 
 

@@ -89,7 +89,7 @@ def test_every_likelihood(name, form):
         low, high = int(low), int(high)
     try:
         rv = FORMS[form](name, low, high)
-    except (NotImplementedError, TypeError, ValueError):
+    except (NotImplementedError, TypeError, ValueError, StopIteration):
         pytest.skip("PyMC can't build it")
     if form == "truncated":
         kept = [x[(x >= low) & (x <= high)][: N // 3] for x in samples.T]

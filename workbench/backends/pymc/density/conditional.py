@@ -31,7 +31,6 @@ from workbench.distributions.derived import (
     PointMass,
     Truncated,
     censor,
-    truncate,
 )
 from workbench.distributions.numerical import SciPyFamily
 
@@ -141,7 +140,7 @@ class DistributionReader:
         if isinstance(op, CensoredRV):
             return self._read_bounded(censor, *inputs)
         if isinstance(op, TruncatedRV):
-            return self._read_bounded(truncate, *inner_distributions(rv), *inputs[-2:])
+            return self._read_bounded(Truncated, *inner_distributions(rv), *inputs[-2:])
         parameters, name = distribution_parameters(rv), family(rv)
         self.parameters += [x for x, _ in parameters]
         if name not in _FAMILIES:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import ancestors
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 
@@ -14,6 +15,7 @@ from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import NumpyProgram
 from workbench.backends.pymc.graph.numpy_rules import BatchedRng
+from workbench.backends.pymc.graph.pytensor_steps import defer_to_pytensor, defers_to_pytensor
 from workbench.backends.pymc.graph.row_selection import as_measurable, resize_distribution
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError
@@ -27,7 +29,8 @@ def distribution_parameters(rv: Any) -> list[tuple[Any, int]]:
     op = rv.owner.op
     if op.ndim_supp or not (isinstance(op, RandomVariable) or op.extended_signature):
         raise WorkbenchError(
-            "Predictions need a likelihood of one number for each row, and this one is of several together. Observe each column as its own variable."
+            "Predictions need a likelihood of one number for each row, and this one is of several "
+            "together. Observe each column as its own variable."
         )
     return list(zip(op.dist_params(rv.owner), op.ndims_params, strict=True))
 
@@ -40,6 +43,8 @@ def custom_family(rv: Any) -> Callable[..., NumericDistribution]:
     """
     op, parameters = rv.owner.op, distribution_parameters(rv)
     cells = [pt.tensor(shape=[1] * (x.ndim - own) + [None] * own) for x, own in parameters]
+    if defers_to_pytensor(ancestors([rv])):
+        defer_to_pytensor(cells)
     unused_cells, size = iter(cells), op.size_param(rv.owner)
     inputs = [
         next(unused_cells).astype(x.dtype) if any(x is p for p, _ in parameters) else x
