@@ -82,9 +82,10 @@ def gather(*sources: Iterable[Finding]) -> Findings:
 
 def merge_across_models(findings: Iterable[Finding]) -> Findings:
     """Merge the findings that differ only in their model, so that each prints once."""
-    models: dict[Finding, list[str]] = {}
+    models: dict[Finding, dict[str, None]] = {}
     for finding in findings:
-        models.setdefault(replace(finding, model=None), []).extend(filter(None, [finding.model]))
+        names = finding.model.split(", ") if finding.model else []  # It may be merged already.
+        models.setdefault(replace(finding, model=None), {}).update(dict.fromkeys(names))
     return tuple(replace(same, model=", ".join(names) or None) for same, names in models.items())
 
 

@@ -8,7 +8,8 @@ from html import escape
 from typing import dataclass_transform
 
 from workbench.core.errors import strip_controls
-from workbench.core.findings import Findings, merge_across_models
+from workbench.core.findings import Findings
+from workbench.display.findings import summarise_findings
 from workbench.display.tables import WIDTH, Table, escape_markdown
 
 
@@ -22,7 +23,7 @@ class View:
     def text(self, findings: Findings) -> str:
         """The view for a terminal, followed by the findings."""
         parts = [p.text() if isinstance(p, Table) else _wrap(p) for p in self.parts]
-        lines = [_wrap(str(finding), "    ") for finding in merge_across_models(findings)]
+        lines = [_wrap(str(finding), "    ") for finding in summarise_findings(findings)]
         return "\n\n".join(filter(None, [strip_controls(self.title), *parts, "\n".join(lines)]))
 
     def html(self, findings: Findings) -> str:
@@ -31,7 +32,7 @@ class View:
             p.html() if isinstance(p, Table) else f'<p style="max-width:60em">{escape(p)}</p>'
             for p in self.parts
         )
-        body += "".join(finding._repr_html_() for finding in merge_across_models(findings))
+        body += "".join(finding._repr_html_() for finding in summarise_findings(findings))
         # The classes keep Jupyter from reading dollar signs in users' labels as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
@@ -39,7 +40,7 @@ class View:
         """The view as Markdown, followed by a list of the findings."""
         title = f"**{escape_markdown(self.title)}**"
         parts = [p.markdown() if isinstance(p, Table) else escape_markdown(p) for p in self.parts]
-        lines = [f"- {escape_markdown(str(finding))}" for finding in merge_across_models(findings)]
+        lines = [f"- {escape_markdown(str(finding))}" for finding in summarise_findings(findings)]
         return "\n\n".join(filter(None, [title, *parts, "\n".join(lines)])) + "\n"
 
 

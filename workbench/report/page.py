@@ -10,6 +10,7 @@ import pandas as pd
 from workbench.comparison.compared_models import ComparedModels
 from workbench.core.findings import gather, serious_findings
 from workbench.core.state import versions
+from workbench.display.findings import group_by_cause
 from workbench.display.result import Result
 from workbench.display.tables import Table
 from workbench.io.atomic import write_atomically
@@ -45,7 +46,7 @@ def write_report(
         title=view.title if title is None else str(title),
         verdict=view.parts[0],
         warnings=serious_findings(findings),
-        notes=[finding for finding in findings if finding.severity == "note"],
+        causes=group_by_cause(findings),
         ranking=view.parts[1:],
         pictures=ranking_pictures(table, ranking),
         policy=policy,

@@ -160,7 +160,9 @@ def evidence_findings(evidences: Sequence[Evidence]) -> Findings:
         for e in evidences
         if not e.reliable
     ]
-    return gather(warnings, *(e.findings for e in evidences))
+    # The sampler's own finding gives the cause, and the one above the consequence.
+    causes = (f for e in evidences for f in e.findings if f.code != "evidence-unconverged")
+    return gather(warnings, causes)
 
 
 def model_prior(prior: Mapping[str, float] | pd.Series | None, names: Sequence[str]) -> pd.Series:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.core.arguments import as_list, check_whole
+from workbench.core.arguments import as_list, check_count, check_whole
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Finding, gather
 from workbench.display.numbers import format_estimate
@@ -97,6 +97,7 @@ def consistency(
         {'mean': -1.0}
     """
     experiment = Experiment(estimators, simulate, loss, target, replications, seed)
+    check_count("sizes", sizes, 1000)  # Each takes 100 replications or more.
     sizes = sorted({check_whole("A size", n) for n in as_list(sizes)})
     if len(sizes) < 2:
         raise WorkbenchError("A curve needs at least two different sizes.")
