@@ -78,6 +78,7 @@ def test_harmless_changes_give_the_clean_result(file, change):
             {"decimal": ","},
         ),
         (CLEAN.replace("1200", '"1,200"'), "'1,200'.*--thousands ,", {"thousands": ","}),
+        (CLEAN.replace("1200", "1\u202f200"), "--thousands", {"thousands": " "}),
         (CLEAN.replace("1200", "about 1200"), r"'x'.*'about 1200'.*\(4\).*C\(x\)", None),
         (CLEAN.replace("bar", "CAFÉ"), "'café', and in row 3 also 'CAFÉ'", None),
         (CLEAN.replace("NA,", ""), "Row 3 has fewer values", None),

@@ -46,6 +46,8 @@ class TextColumn:
             if (grouped | self._is_number(bad, other)).any() and not self.dialect.thousands:
                 cure = f"If {other!r} marks decimals, give --decimal {other} and if it marks "
                 cure += f"thousands, give --thousands {other}"
+            elif bad.str.match(_GROUPED.format("[ ']")).all():
+                cure = 'Name the mark of thousands, as in --thousands " ".'
             else:
                 cure = f"Write plain numbers, or name marks of missing with --na-values. {cure}"
             raise WorkbenchError(

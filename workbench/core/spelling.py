@@ -1,5 +1,6 @@
 """Labels that may be one label typed in several ways, such as 'Yes', 'yes' and 'Yes '."""
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable
 
@@ -11,7 +12,7 @@ from workbench.core.findings import Finding, Findings
 
 def tidy_text(text: object) -> str:
     """The text without invisible differences: outer or no-break spaces, or an accent's coding."""
-    return unicodedata.normalize("NFC", str(text)).replace("\N{NO-BREAK SPACE}", " ").strip()
+    return re.sub("[\u00a0\u202f]", " ", unicodedata.normalize("NFC", str(text))).strip()
 
 
 def spelling_key(text: object) -> str:
