@@ -18,7 +18,7 @@ from workbench.core.arrays import Floats, Ints, Rng
 # From some sets' positions and sets × nodes × integrals × dim values, to the log integrand.
 type LogIntegrand = Callable[[Ints, Floats], Floats]
 
-MOST_DIMENSIONS = 3  # A budget of time: a normal integrand takes 13, 113 and 925 nodes.
+MOST_DIMENSIONS = 3  # A budget of time: a normal integrand takes about 20, 200 and 2,000 nodes.
 _NEWTON_STEPS = 20  # Each can shrink a width by 10, or grow it by 3.
 _LINEAR = 3.0  # A judgement: the coordinate is about linear within so many widths of the peak.
 _STEP, _RADIUS = 1.5, 4.5  # They give a normal's integral to about 1e-3, out to 6 sd.
@@ -65,7 +65,7 @@ def log_integrals(
     value, change = grid.log_sums + dim * np.log(step), np.zeros(outermost.shape)
     while len(sets):
         step /= 2
-        nodes = _lattice(dim, step, -1, radius - _STEP)  # The outermost share counts as error.
+        nodes = _lattice(dim, step, -1, radius - _STEP / 2)
         grid.add(sets, nodes[(np.rint(nodes / step) % 2).any(axis=1)])
         finer = grid.log_sums[sets] + dim * np.log(step)
         change[sets], value[sets] = np.nan_to_num(np.abs(finer - value[sets]), posinf=1), finer

@@ -15,6 +15,7 @@ from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.outcome import SOME_DENSITY, Outcome, unknown_outcome
 
 _SAMPLE_DIMS = ("chain", "draw")
+_SIMULATED = ("rep", "pred", "sim", "new", "tilde", "hat")  # How simulated outcomes are named.
 _RHAT_LIMIT = 1.05  # Looser than the usual 1.01, which the worst of several rows tops by chance.
 
 
@@ -49,7 +50,8 @@ def read_tree(
     names = [str(variable.name) for variable in variables]
     outcome = _add_observed(tree, names, unknown_outcome(index, labelled, " and ".join(names)))
     rows = LogLikelihood(read, draws, index, chains)
-    return outcome, rows, (*_joined_row_notes(variables), *_convergence_findings(tree, rows))
+    findings = *_joined_row_notes(variables), *_convergence_findings(tree, rows)
+    return outcome, rows, (*findings, *_discrete_latent_findings(tree, len(index)))
 
 
 def _group(tree: Any, name: str) -> Any:
@@ -119,6 +121,25 @@ def _joined_row_notes(variables: list[xr.DataArray]) -> Iterator[Finding]:
                 "stack those dimensions into one."
             )
             yield Finding("rows-joined", "note", message)
+
+
+def _discrete_latent_findings(tree: Any, rows: int) -> Iterator[Finding]:
+    """Warn of a whole number for each row. In Stan's draws, those are only simulated outcomes."""
+    posterior = _group(tree, "posterior")
+    if posterior is None or "stan" in str(posterior.attrs.get("inference_library")).lower():
+        return
+    names = [
+        name
+        for name, x in posterior.data_vars.items()
+        if x.dtype.kind in "iub" and x.shape[2:3] == (rows,) and not str(name).endswith(_SIMULATED)
+    ]
+    if names:
+        message = (
+            f"{listing(names)} is discrete, with a value for each row. If the log-likelihood is "
+            "conditional on it, LOO and WAIC are too high, whatever Pareto k says. Hand in the "
+            "model with wb.Candidate(model, posterior=...), and it will be summed out."
+        )
+        yield Finding("row-latents", "warning", message)
 
 
 def _convergence_findings(tree: Any, rows: LogLikelihood) -> Iterator[Finding]:

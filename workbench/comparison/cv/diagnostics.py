@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from workbench.comparison.cv.estimators.pointwise import PsisLoo
 from workbench.comparison.cv.estimators.unit_scores import MATCHING, PSIS, HeldOutScores, NoScore
 from workbench.comparison.cv.schemes import Future, LeaveOneOut, Scheme
 from workbench.core.arrays import Ints
@@ -15,6 +16,7 @@ from workbench.core.model import Adapter, CanRefit, HasDensity, HasLogLikelihood
 
 # Vehtari, Gelman and Gabry (2017) find WAIC unreliable where a row's variance is above this.
 _WAIC_LIMIT = 0.4
+_FEW_ROWS = 10  # Each adds about 0.01 to a flexible model's elpd, which so few can't make matter.
 
 
 def check_scheme_applies(model: Adapter, scheme: Scheme | None, time_of: Ints | None) -> None:
@@ -97,7 +99,7 @@ def waic_findings(table: pd.DataFrame) -> Iterator[Finding]:
 
 def loo_findings(
     table: pd.DataFrame,
-    threshold: float,
+    loo: PsisLoo,
     scheme: LeaveOneOut,
     model: Adapter,
     latents: tuple[str, ...],
@@ -116,11 +118,19 @@ def loo_findings(
     if len(left := table["pareto_k"][by_psis & ~table["reliable"]].sort_values(ascending=False)):
         advice = _advice(len(left), scheme, model, latents)
         message = (
-            f"Pareto k is above {threshold:.2f} in {len(left):,} of {plural(len(table), 'row')} "
+            f"Pareto k is above {loo.threshold:.2f} in {len(left):,} of {plural(len(table), 'row')} "
             f"({listing(left.index)}; the largest is {left.iloc[0]:.2f}), so elpd is probably too "
             f"high, by more than its Monte Carlo error. {advice}"
         )
         yield Finding("pareto-k", "warning", message)
+    elif loo.flexible and by_psis.sum() > _FEW_ROWS:
+        message = (
+            f"The model has about as many latents as rows, and bends to each row (p is "
+            f"{table['p'].sum():.0f} in {plural(len(table), 'row')}). In {by_psis.sum():,} of them "
+            "the score comes from reweighting alone, so elpd may be too high by more than its "
+            "Monte Carlo error. Use validation=wb.cv.kfold(10) where models are close."
+        )
+        yield Finding("row-latents", "warning", message)
 
 
 def _advice(left: int, scheme: LeaveOneOut, model: Adapter, latents: tuple[str, ...]) -> str:

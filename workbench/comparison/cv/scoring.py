@@ -19,7 +19,12 @@ from workbench.comparison.cv.estimators.held_out_draws import (
 from workbench.comparison.cv.estimators.kfold import positions_by_code, score_folds
 from workbench.comparison.cv.estimators.pointwise import PsisLoo, log_mean_exp, psis_loo, waic_terms
 from workbench.comparison.cv.estimators.refits import WeightedPosterior
-from workbench.comparison.cv.estimators.repair import flag_bounding_rows, psis_scores, repair_loo
+from workbench.comparison.cv.estimators.repair import (
+    flag_bounding_rows,
+    flag_flexible_model,
+    psis_scores,
+    repair_loo,
+)
 from workbench.comparison.cv.estimators.total_mcse import waic_error
 from workbench.comparison.cv.estimators.unit_scores import METHODS, HeldOutScores
 from workbench.comparison.cv.plain_refits import score_by_refits
@@ -65,7 +70,7 @@ def cross_validation_score(
     kind = CrossValidation
     if isinstance(scheme, LeaveOneOut):
         table = table.assign(pareto_k=psis.k[order], unrepaired=psis.elpd[order])
-        findings += diagnostics.loo_findings(table, psis.threshold, scheme, model, latents.left)
+        findings += diagnostics.loo_findings(table, psis, scheme, model, latents.left)
         findings += latents.reweighting_findings
         kind = partial(Loo, k_threshold=psis.threshold)  # type: ignore[assignment]
     totals = _totals(model, plan, table, scores.mcse, findings)
@@ -80,7 +85,9 @@ def cross_validation_score(
 
 def _psis(model: HasLogLikelihood) -> PsisLoo:
     psis = psis_loo(model.log_likelihood)
-    return flag_bounding_rows(psis, model) if isinstance(model, HasDensity) else psis
+    if not isinstance(model, HasDensity):
+        return psis
+    return flag_flexible_model(flag_bounding_rows(psis, model), model)
 
 
 def _held_out_scores(

@@ -4,7 +4,7 @@ Moving them sees through any indexing, stacking or matrix product that a model i
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import count, islice
+from itertools import count, cycle, islice
 from math import gcd, isqrt
 
 import numpy as np
@@ -17,7 +17,9 @@ MOST_STATES = 4096  # A budget of time: the density is evaluated for each value 
 _MODULI = (
     4  # With so many, a term that has up to three of a variable's coordinates is read exactly.
 )
-_PROBES = 4  # A judgement: a dependence that a switch hides at one draw shows at another.
+# A judgement: the moves at each of four draws, in posterior sd. A dependence that a switch or a
+# flat stretch hides from one shows in another.
+_MOVES = (1, -4, 16, -64)
 _MOST_SHIFTS = 32  # A budget of time, and more than a mixture's components usually are.
 _NEGLIGIBLE = -20  # The log of a prior probability that can't move a sum.
 
@@ -37,11 +39,11 @@ class Prober:
         }
         some = draws[:: max(1, len(draws) // 50)]
         self._steps = np.where(np.ptp(some, axis=0) > 0, some.std(axis=0), 0.1)
-        points = some[np.linspace(0, len(some) - 1, _PROBES).astype(int)]
+        points = some[np.linspace(0, len(some) - 1, len(_MOVES)).astype(int)]
         # A label decides which component its row depends on, so every label takes every value.
         shifts = range(1, min(max(map(len, self.supports.values()), default=0), _MOST_SHIFTS))
         shifted = (_shift(points[0], self._places, self.supports, by) for by in shifts)
-        self._points = [*points, *shifted]
+        self._probes = list(zip([*points, *shifted], cycle(_MOVES)))
 
     def terms_moved_by(
         self, name: str, terms: Callable[[Floats], Floats], most: int, *, quick: bool = False
@@ -55,7 +57,7 @@ class Prober:
         members = np.zeros((tests_of.max() + 1, len(tests_of)), bool)
         members[tests_of, np.arange(len(tests_of))[:, None]] = True
         changes = (
-            self._changed(name, x, members, terms) for x in self._points[: 1 if quick else None]
+            self._changed(name, *x, members, terms) for x in self._probes[: 1 if quick else None]
         )
         changed = next(changes)
         for more in changes:
@@ -64,14 +66,19 @@ class Prober:
         return [np.flatnonzero(x) if np.count_nonzero(x) <= most else None for x in found]
 
     def _changed(
-        self, name: str, point: Floats, members: Bools, terms: Callable[[Floats], Floats]
+        self,
+        name: str,
+        point: Floats,
+        move: float,
+        members: Bools,
+        terms: Callable[[Floats], Floats],
     ) -> Bools:
         """Tests × terms: whether each term changes when a test's ``members`` are moved."""
         place, before = self._places[name], terms(point[None])
         if name in self.supports:
             moved = _shift(point, self._places, {name: self.supports[name]}, 1)
         else:
-            moved = point + self._steps * self._rng.uniform(0.3, 1, len(point))
+            moved = point + move * self._steps * self._rng.uniform(0.3, 1, len(point))
 
         def changes(tests: slice) -> Bools:
             points = np.tile(point, (len(members[tests]), 1))

@@ -22,6 +22,7 @@ from workbench.core.outcome import Outcome
 _USUAL_COST, _MOST_COST = 2e8, 4e9
 _FEWEST_DRAWS = 1000  # With fewer, PSIS trusts no Pareto k above two thirds.
 _LARGEST_ERROR = 0.02  # Twice the quadrature's loosest tolerance: a row has two integrals.
+_BEYOND_DRAWS = 5  # In posterior sd. A flat posterior ends within 3.5 of any of its draws.
 _FINITE_VARIANCE = 0.5  # Importance ratios have a finite variance only below this k.
 
 
@@ -83,7 +84,7 @@ def _integrate(model: HasDensity, base: DensityWithTerms, groups: bool) -> Integ
     theta = model.sample.theta
     latents = find_row_latents(base, theta, groups=groups)
     left = tuple(dict.fromkeys(latents.own + latents.left))
-    unchanged = Integration(None, left, (), _discrete_findings(base, left))
+    unchanged = Integration(None, left, (), _reweighting_findings(base, theta, left))
     if not latents.blocks or not (latents.own or _lone_rows_are_influential(model, latents)):
         return unchanged
     density = IntegratedDensity(base, latents, theta)
@@ -102,7 +103,9 @@ def _integrate(model: HasDensity, base: DensityWithTerms, groups: bool) -> Integ
         return unchanged
     fit = IntegratedFit(model, density, stride, model.name, model.seed, model.outcome, sample)
     findings = tuple(_findings(fit, latents, errors))
-    return Integration(fit, latents.left, findings, _discrete_findings(base, latents.left))
+    return Integration(
+        fit, latents.left, findings, _reweighting_findings(base, theta, latents.left)
+    )
 
 
 def _project(sample: PosteriorSample, density: IntegratedDensity, stride: int) -> PosteriorSample:
@@ -124,15 +127,23 @@ def _lone_rows_are_influential(model: HasDensity, latents: RowLatents) -> bool:
     return bool((loo.uneven & (loo.k > _FINITE_VARIANCE)).any())
 
 
-def _discrete_findings(density: DensityWithTerms, left: tuple[str, ...]) -> Findings:
-    """A row can rule out a value of its discrete latent, which no weight or Pareto k then shows."""
-    if not (names := [name for name in left if name in density.structure.discrete]):
+def _reweighting_findings(
+    density: DensityWithTerms, theta: Floats, left: tuple[str, ...]
+) -> Findings:
+    """A warning where a row can rule out values of its latent, which no Pareto k then shows."""
+
+    def is_bounded(name: str) -> bool:
+        points, place = theta[[0, -1]], density.parameters[name]
+        points[:, place] += _BEYOND_DRAWS * np.outer([1, -1], theta[:, place].std(axis=0))
+        return bool(np.isneginf(density.pointwise(points, np.arange(density.rows))).any())
+
+    if not (names := [x for x in left if x in density.structure.discrete or is_bounded(x)]):
         return ()
     message = (
-        f"The discrete values of {listing(names)} belong to single rows or small groups, and "
-        "can't be summed out: they depend on one another, or have too many joint values. Each was "
-        "fitted to its own rows, so LOO and WAIC are probably too high, whatever Pareto k says. "
-        "Use validation=wb.cv.kfold(10)."
+        f"The values of {listing(names)} belong to single rows or small groups, and can't be "
+        "integrated out: they may depend on one another, or be too many. A row can all but rule "
+        "some of them out, so LOO and WAIC are probably too high, whatever Pareto k says. Use "
+        "validation=wb.cv.kfold(10)."
     )
     return (Finding("row-latents", "warning", message),)
 

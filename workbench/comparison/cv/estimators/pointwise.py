@@ -27,6 +27,8 @@ class PsisLoo:
         uneven: Whether the ratios vary enough for k to matter.
         threshold: The largest k that is reliable with this many draws.
         bounding: The rows that each rule out parameter values which all other rows allow.
+        flexible: Whether the model bends to every row, as a latent series or process can. PSIS is
+            then a little too high in each, whatever its k, and that adds up.
     """
 
     elpd: Floats
@@ -36,6 +38,7 @@ class PsisLoo:
     uneven: Bools
     threshold: float
     bounding: tuple[int, ...] = ()
+    flexible: bool = False
 
     @cached_property
     def bad(self) -> Bools:

@@ -25,6 +25,8 @@ _SPARE_CELLS = 1e8  # A budget of some seconds, in draws × rows, for rows that 
 _INTEGRATED_CELLS = 3e7  # A budget of some seconds, for matching where latents are integrated out.
 _FINITE_VARIANCE = 0.5  # Importance ratios have a finite variance only below this k.
 _LARGE_P = 0.5  # A judgement: a row that counts for half a parameter is influential.
+# On a latent random walk with less p for each row, or fewer rows, the bias is within the mcse.
+_FLEXIBLE_P, _FEWEST_FLEXIBLE = 0.25, 20
 _MATCHED_SHARE = 0.4  # The effective share to accept. Strict, as the target is the wider posterior.
 _PROBES = 48  # A judgement: up to half of them cross any one bound, so few are needed.
 
@@ -34,6 +36,13 @@ def psis_scores(loo: PsisLoo, log_likelihood: LogLikelihood) -> HeldOutScores:
     rows = np.arange(len(loo.k))
     noise = loo_noise(log_likelihood, loo.elpd, rows, all_draws=False)
     return HeldOutScores([UnitScores(rows, loo.elpd, loo.mcse, ~loo.bad, PSIS, {PSIS: noise})])
+
+
+def flag_flexible_model(loo: PsisLoo, posterior: HasDensity) -> PsisLoo:
+    """Mark a model that has about as many latents as rows, and uses many of them."""
+    # A series may lack latents for its first few rows.
+    many = 1.1 * posterior.density.dim > len(loo.k) >= _FEWEST_FLEXIBLE
+    return replace(loo, flexible=bool(many and np.mean(loo.lpd - loo.elpd) > _FLEXIBLE_P))
 
 
 def flag_bounding_rows(loo: PsisLoo, posterior: HasDensity) -> PsisLoo:
@@ -69,7 +78,7 @@ def repair_loo(
     Refits go to the rows that moment matching leaves, worst first, within the scheme's budget. By
     default none is spent where the budget would leave most of them as they are.
     """
-    needed = scheme.repair and loo.bad.any()
+    needed = scheme.repair and (loo.bad.any() or loo.flexible)
     repaired = _repair_rows(full, loo, scheme.refits, runner) if needed else HeldOutScores()
     everything = np.arange(len(loo.k))
     rows = np.delete(everything, _scored_rows(repaired))
@@ -84,7 +93,7 @@ def _repair_rows(
 ) -> HeldOutScores:
     """New scores for the bad rows, and for the nearly bad ones while that is cheap."""
     # Rows just under the threshold err the same way, and beside bad rows there may be many.
-    marginal = (loo.k > _FINITE_VARIANCE) | (loo.lpd - loo.elpd > _LARGE_P)
+    marginal = (loo.k > _FINITE_VARIANCE) | (loo.lpd - loo.elpd > _LARGE_P) | loo.flexible
     suspect = np.flatnonzero(loo.bad | (loo.uneven & marginal))
     suspect = suspect[np.argsort(-loo.k[suspect], kind="stable")]
     most_failures = 2 * max(refits or 0, _DEFAULT_REFITS)
