@@ -14,7 +14,7 @@ from workbench.backends.pymc.graph.numpy_rules import BatchedRng
 from workbench.core.errors import WorkbenchError
 
 
-def draw(distribution, how, count=600):
+def draw(distribution, how, count=2000):
     """Draws of a function of one parameter, which is 1."""
     parameter, rng = pt.dscalar(), np.random.default_rng(0)
     output = distribution(parameter)
@@ -65,3 +65,13 @@ def test_draws_by_rejection_follow_the_truncated_distribution(how):
 def test_a_rejection_that_never_ends_says_so():
     with pytest.raises(WorkbenchError, match="no draw within its bounds in 5 tries"):
         draw(lambda mu: pm.Truncated.dist(pm.Wald.dist(mu, 2), 90, max_n_steps=5), "batched")
+
+
+def test_an_observed_vector_random_walk_can_be_drawn():
+    def observed_walk(drift):
+        start = pm.MvNormal.dist(np.zeros(2), np.eye(2))
+        with pm.Model():
+            step = {"mu": drift * np.ones(2), "cov": np.eye(2), "init_dist": start}
+            return pm.MvGaussianRandomWalk("y", **step, observed=np.zeros((5, 2)))
+
+    assert draw(observed_walk, "one at a time", 200)[:, -1].mean() == approx(4, abs=0.35)

@@ -151,3 +151,9 @@ def test_a_gradient_by_series_is_the_slope_of_scipys_function(name, rest):
     [found] = NumpyProgram([shape, x], [gradient], 1)(shapes, at)
     slope = (exact(shapes + 1e-6, *rest, at) - exact(shapes - 1e-6, *rest, at)) / 2e-6
     np.testing.assert_allclose(found, slope, 1e-6, 1e-8)
+
+
+def test_the_sum_of_a_scalar_keeps_the_points_apart():
+    """``pm.CAR``'s density has such a sum."""
+    x = pt.dscalar()
+    assert list(NumpyProgram([x], [x.sum(axis=-1)], 1)(np.arange(3.0))[0]) == [0, 1, 2]

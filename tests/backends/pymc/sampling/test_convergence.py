@@ -32,7 +32,7 @@ def codes(result):
 
 
 @pytest.mark.parametrize(
-    ("position", "label"), [(0, "'s'"), (2, "'a[Oslo]'"), (3, "'w[left]'"), (6, "'b[0, 1]'")]
+    ("position", "label"), [(0, "'s'"), (2, "'a[Oslo]'"), (3, "'w'"), (6, "'b[0, 1]'")]
 )
 def test_a_finding_names_the_parameter_by_its_labels(graph, position, label):
     [finding] = diagnose(apart(position, 0.6), graph, {}).findings

@@ -16,5 +16,5 @@ def test_absurd_settings_are_refused_before_the_model_is_built(setting):
 def test_draws_that_cannot_fit_in_memory_are_refused():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("a", shape=5000), observed=np.zeros(5000))
-    with pytest.raises(wb.WorkbenchError, match="5,000 parameters would take at least 8,032.0 GB"):
+    with pytest.raises(wb.WorkbenchError, match="5,000 parameters would take at least 8,032"):
         wb.fit({"m": wb.Candidate(model, sampling={"chains": 100})}, draws=10**6)

@@ -48,9 +48,8 @@ def check_against_pymc(density: ModelDensity) -> ModelDensity:
     if ours is not None and plain is not None and agree(ours, plain):
         return density
     # PyMC also rewrites a graph in stable forms, which is too slow to do for every model.
-    model = private_copy(graph.model)
-    defer_to_pytensor(model.value_vars)
-    deferring = ModelDensity(ModelGraph(model), density.declarations)
+    if (deferring := _attempt(_deferring_copy, density)) is None:
+        return density
     if deferring.likelihood.joint:
         weights, ours = None, _attempt(_log_densities, density, theta, None)
     theirs = _attempt(_log_densities, deferring, theta, weights)
@@ -69,6 +68,12 @@ def evaluation_findings(density: ModelDensity) -> Findings:
         "the model to the maintainers of bayes-workbench."
     )
     return (Finding("evaluation-fallback", "note", message),)
+
+
+def _deferring_copy(density: ModelDensity) -> ModelDensity:
+    model = private_copy(density.graph.model)
+    defer_to_pytensor(model.value_vars)
+    return ModelDensity(ModelGraph(model), density.declarations)
 
 
 def _log_densities(density: ModelDensity, theta: Floats, weights: Floats | None) -> Floats:
@@ -99,11 +104,11 @@ def _plain_log_densities(density: ModelDensity, theta: Floats, weights: Floats |
     return np.where(np.isnan(values), -np.inf, values)
 
 
-def _attempt(evaluate: Callable[..., Floats], *arguments: Any) -> Floats | None:
+def _attempt[T](work: Callable[..., T], *arguments: Any) -> T | None:
     """None if it fails. An error in the model itself is met again when it is sampled."""
     try:
         with GRAPH_LOCK, warnings.catch_warnings(action="ignore"):
-            return evaluate(*arguments)
+            return work(*arguments)
     except Exception:
         return None
 

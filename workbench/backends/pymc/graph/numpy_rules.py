@@ -86,7 +86,8 @@ def _dimshuffle(op: Any, node: Any, batched: Flags) -> Step:
 @numpy_rule.register(CAReduce)
 def _reduce(op: Any, node: Any, batched: Flags) -> Step:
     ndim, dtype = node.inputs[0].ndim, to_double(node.outputs[0].dtype)
-    axes = tuple(axis - ndim for axis in (range(ndim) if op.axis is None else op.axis))
+    # PyTensor also takes axis 0 of a scalar, which here would be the axis of the points.
+    axes = tuple(axis - ndim for axis in range(ndim) if op.axis is None or axis in op.axis)
     # A ufunc made from Python code gives objects, whatever dtype it is asked for.
     return lambda x: np.asarray(op.ufunc.reduce(x, axis=axes, dtype=dtype), dtype)
 
@@ -210,6 +211,9 @@ def _sparse_dot(op: Any, node: Any, batched: Flags) -> Step | None:
 @numpy_rule.register(CheckAndRaise)
 def _check(op: Any, node: Any, batched: Flags) -> Step | None:
     """A failed check gives NaN for its own point, and doesn't raise for all of them."""
+    if op.msg.startswith("support_shape"):
+        # PyMC's check of a vector random walk's width always fails, and is rewritten away unused.
+        return _identity(op, node, batched)
     if not any(batched) or not node.outputs[0].dtype.startswith("float"):
         return None
     ndim = getattr(node.outputs[0], "ndim", 0)

@@ -1,15 +1,15 @@
 """Convergence diagnostics for MCMC draws, reported as findings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
 
+from workbench.backends.pymc.density.labels import coordinate_labels
 from workbench.backends.pymc.graph.model_graph import ModelGraph
-from workbench.core.arrays import Floats, Ints
+from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.findings import Finding
 from workbench.parallel.threads import block_slices, thread_map
@@ -31,18 +31,18 @@ def diagnose(chains: Floats, graph: ModelGraph, stats: Mapping[str, Any]) -> Pos
     whole = (chains == np.round(chains)).all(axis=(0, 1))
     # A discrete latent that the data settle never moves, and needn't.
     if len(stuck := np.setdiff1d(np.flatnonzero(~whole), moving)) or not len(moving):
-        name = _worst_label(graph, chains, stuck[0] if len(stuck) else 0, _stillness)
+        name = _label(graph, stuck[0] if len(stuck) else 0)
         message = f"Every draw of {name} is the same, so the sampler never moved. Check the model."
         return PosteriorSample(chains, (Finding("rhat", "error", message),), 1 / total)
-    rhat, bulk, tail = _in_blocks(chains, moving)
+    spans = block_slices(len(moving), total)
+    blocks = thread_map(lambda span: rhat_and_ess(chains[..., moving[span]]), spans)
+    rhat, bulk, tail = np.concatenate(list(blocks), axis=1)
     ess = np.where(whole[moving], bulk, np.fmin(bulk, tail))
     findings, worst = _check_hmc(stats, total), moving[np.argmax(rhat)]
     if _chains_disagree(rhat, ess, chains[..., [worst]]):
-        name = _worst_label(graph, chains, worst, lambda x: _in_blocks(x)[0])
-        findings.insert(0, _rhat_finding(float(rhat.max()), name))
+        findings.insert(0, _rhat_finding(float(rhat.max()), _label(graph, worst)))
     elif ess.min() < _LEAST_ESS:
-        slowest = moving[np.argmin(ess)]
-        name = _worst_label(graph, chains, slowest, lambda x: -_in_blocks(x)[1:].min(axis=0))
+        name = _label(graph, moving[np.argmin(ess)])
         if findings and findings[0].severity != "note":  # The geometry is the cause.
             message = f"{findings[0].message} {_draws_worth(ess.min(), name, total)}."
             findings[0] = replace(findings[0], message=message)
@@ -63,14 +63,6 @@ def rhat_and_ess(chains: Floats) -> Floats:
         rhat = array_stats.rhat(split)
         sizes = [array_stats.ess(series), array_stats.ess(series, method="tail", prob=(0.05, 0.95))]
     return np.stack([np.nan_to_num(rhat, nan=1.0, posinf=np.inf), *np.nan_to_num(sizes)])
-
-
-def _in_blocks(chains: Floats, columns: Ints | None = None) -> Floats:
-    """``rhat_and_ess`` of some columns, by default all, with little memory."""
-    chosen = np.arange(chains.shape[2]) if columns is None else columns
-    spans = block_slices(len(chosen), chains.shape[0] * chains.shape[1])
-    blocks = thread_map(lambda span: rhat_and_ess(chains[..., chosen[span]]), spans)
-    return np.concatenate(list(blocks), axis=1)
 
 
 def _chains_disagree(rhat: Floats, ess: Floats, worst: Floats) -> bool:
@@ -129,39 +121,5 @@ def _check_hmc(stats: Mapping[str, Any], total: int) -> list[Finding]:
     return [Finding("divergences", "note" if rare else "warning", message)] if divergent else []
 
 
-def _stillness(chains: Floats) -> Floats:
-    return np.asarray(-np.ptp(chains, axis=(0, 1)))
-
-
-def _worst_label(
-    graph: ModelGraph, chains: Floats, position: int, badness: Callable[[Floats], Floats]
-) -> str:
-    """The label, as in a fit's table, of the worst element of the variable at a position in theta.
-
-    A transform may mix a variable's elements, so they are judged on its own scale.
-    """
-    latent = next(name for name, span in graph.parameters.items() if position < span.stop)
-    name = _reported_name(graph, latent)
-    variable = (graph.constrained | graph.deterministics)[name]
-    [draws] = graph.evaluate_named({name: variable}, chains.reshape(-1, graph.dim)).values()
-    series = draws.reshape(*chains.shape[:2], -1).astype(float)
-    # Some elements are fixed by their form, such as the diagonal of a correlation matrix.
-    moves = (np.ptp(series, axis=(0, 1)) > 0) | (badness is _stillness)
-    cell = np.unravel_index(np.argmax(np.where(moves, badness(series), -np.inf)), draws.shape[1:])
-    dims = chain(graph.model.named_vars_to_dims.get(name, ()), repeat(None))
-    axes = (graph.model.coords.get(dim) for dim in dims)
-    labels = [str(i if axis is None else axis[i]) for i, axis in zip(cell, axes, strict=False)]
-    return repr(f"{name}[{', '.join(labels)}]" if labels else name)
-
-
-def _reported_name(graph: ModelGraph, latent: str) -> str:
-    """The catalogue samples standardised forms, and reports each under the same dims."""
-    dims = graph.model.named_vars_to_dims
-    if "standardised" not in graph.latents or latent not in dims:
-        return latent
-    twins = (
-        name
-        for name, x in graph.deterministics.items()
-        if dims.get(name) == dims[latent] and latent in graph.parents(x)
-    )
-    return next(twins, latent)
+def _label(graph: ModelGraph, position: int) -> str:
+    return repr(coordinate_labels(graph)[position])
