@@ -101,8 +101,8 @@ def check_extrapolation(
     worst = values[np.argmax(np.maximum(values - known.high, known.low - values))]
     message = (
         f"{rows.sum():,} of {len(index):,} rows ({listing(index[rows])}) lie outside the training "
-        f"range of {listing(odd)}, where predictions rest on the model's form alone: {name!r} ran "
-        f"from {known.low:.4g} to {known.high:.4g}, and here reaches {worst:.4g}. Check their "
-        "units. The predictive's `outside` marks every row beyond a range."
+        f"range of {listing(odd)}, where predictions rest on the model's form alone. As the model "
+        f"reads it, {name!r} ran from {known.low:.4g} to {known.high:.4g}, and here reaches "
+        f"{worst:.4g}. Check their units. The predictive's `outside` marks all rows out of range."
     )
     return outside, (Finding("extrapolation", "warning", message),)

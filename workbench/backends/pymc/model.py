@@ -1,5 +1,7 @@
 """A PyMC model, a function that makes one, or a catalogue model, as a ``Model``."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -27,6 +29,7 @@ from workbench.backends.pymc.state import read_sampler_output, sampler_state
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.state import Archive, State, versions
+from workbench.predictive.new_rows import as_frame
 from workbench_models.recipes import BuiltModel
 
 
@@ -63,9 +66,14 @@ class PyMCModel:
         if built is None and own is not None:
             given, match = own, match_training_rows(density.likelihood, own)
             own = training_rows(density.likelihood, given, match)
+        outcome = read_outcome(density.likelihood, own, given)
+        if isinstance(data, Mapping):  # Its rows have no labels, but its columns may be recoded.
+            with suppress(WorkbenchError, ValueError, TypeError):  # It need not be a table.
+                given = as_frame(data)
+            match = None if given is None else match_training_rows(density.likelihood, given)
         return PreparedModel(
             name=self.name,
-            outcome=read_outcome(density.likelihood, own, given),
+            outcome=outcome,
             seed=seed,
             frame=own,
             candidate=replace(candidate, posterior=None),

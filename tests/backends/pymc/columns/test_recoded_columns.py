@@ -109,6 +109,10 @@ def test_an_index_level_is_read_as_a_column():
     assert_reads(linear_fit(SHOPS, stores, frame=SHOPS.set_index("store")), SHOPS, stores)
 
 
+def test_data_given_as_a_mapping_are_traced_too():
+    assert_reads(linear_fit(SHOPS, usual, frame=SHOPS.to_dict("list")), SHOPS, usual)
+
+
 def test_an_unseen_label_is_refused_unless_it_is_declared_a_new_group():
     fit = linear_fit(SHOPS, lambda d, t: {"idx": codes(d.town, t.town)})
     new = pd.DataFrame({"town": ["Wem", "Ely", "Wem", "Looe"]})

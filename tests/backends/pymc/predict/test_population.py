@@ -67,6 +67,17 @@ def test_a_potential_may_read_a_hyperparameter():
     assert (rest.mean(), rest.std()) == approx((0, 0.8**0.5), abs=0.06)
 
 
+def test_values_that_are_ordered_within_a_group_are_so_in_a_new_one():
+    start = np.tile([-1.0, 1], (4, 1))
+    with pm.Model() as model:
+        a = pm.Normal("a", shape=(4, 2), transform=transforms.ordered, initval=start)
+        pm.Normal("y", a[pm.Data("g", GROUP), 1], observed=REAL)
+    larger_of_two_normals = np.pi**-0.5
+    assert new_group(with_any_draws(model, 2000))[0].mean() == approx(
+        larger_of_two_normals, abs=0.07
+    )
+
+
 def test_a_new_rows_latent_obeys_a_potential():
     with pm.Model() as model:
         e = pm.Normal("e", 0, 2, shape=ROWS)

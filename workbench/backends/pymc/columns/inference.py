@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,11 @@ class FrameColumn:
         return np.where(codes < 0, len(labels), codes), [*labels, *missing]
 
     @cached_property
+    def sorted_numbers(self) -> Floats:
+        """Its numbers, with the missing ones last. Empty if it has none."""
+        return np.empty(0) if self.numbers is None else np.sort(self.numbers)
+
+    @cached_property
     def screen(self) -> Ints:
         """A few rows that have a number, in its order."""
         x = np.empty(0) if self.numbers is None else self.numbers
@@ -86,7 +91,11 @@ class ModelColumn:
         """Its distinct values, sorted."""
         return np.unique(self.values[~np.isnan(self.values)])
 
-    @property
+    @cached_property
+    def sorted_values(self) -> Floats:
+        return np.sort(self.values)
+
+    @cached_property
     def counts_up(self) -> bool:
         """Whether it runs 0, 1, 2, … or 1, 2, 3, …, as any recoding into codes would."""
         levels = self.levels
@@ -109,6 +118,7 @@ def frame_columns(frame: pd.DataFrame) -> list[FrameColumn]:
     return [FrameColumn(column) for _, column in frame.items()]
 
 
+@lru_cache
 def spread_rows(rows: int, most: int = _SCREENED_ROWS) -> Ints:
     """At most so many positions, in order, that follow no pattern that the rows might have."""
     return np.sort(np.random.default_rng(0).choice(rows, min(rows, most), replace=False))

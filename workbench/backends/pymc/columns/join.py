@@ -5,7 +5,8 @@ the classes, on both sides, until every row stands alone or no column is left.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from workbench.predictive.recodings import SCALES
 _MOST_PAIRS = 10**6  # A budget of memory, for the pairs of a code and a label within a class.
 # A judgement: fewer distinct values than this may turn up in an unrelated column by chance.
 _TELLING_VALUES = 10
+_FITTED_ROWS = 500  # A budget of time. What is fitted to them is then checked on all rows.
 _MOST_DROPPED_EXTREMES = 100  # A budget of time, for the values that a model lacks at either end.
 
 
@@ -35,11 +37,11 @@ class RowClasses:
     model: Ints
     frame: Ints
 
-    @property
+    @cached_property
     def count(self) -> int:
         return int(self.model.max()) + 1
 
-    @property
+    @cached_property
     def sizes(self) -> Ints:
         """The number of the frame's rows in each class."""
         return np.bincount(self.frame[self.frame >= 0], minlength=self.count)
@@ -49,6 +51,13 @@ class RowClasses:
         """Whether the model has every row of the frame that is in one of its classes."""
         return int(self.sizes.sum()) == len(self.model)
 
+    @cached_property
+    def alone(self) -> Ints:
+        """Some of the model's rows that only one row of the frame is like."""
+        rows = np.flatnonzero(self.sizes[self.model] == 1)
+        return rows[spread_rows(len(rows), _FITTED_ROWS)]
+
+    @cached_property
     def positions(self) -> Ints:
         """A row of the frame for each of the model's. Within a class they pair up in order."""
         rows = np.argsort(self.frame, kind="stable")[np.count_nonzero(self.frame < 0) :]
@@ -102,10 +111,11 @@ def _readings(
     all_rows, named = len(classes.model) == len(classes.frame), column.name == own.label
     telling = len(own.levels) >= _TELLING_VALUES
     if column.numbers is not None and not own.counts_up and (named or telling):
-        for scale in SCALES.values():
-            with np.errstate(all="ignore"):
-                values = scale(column.numbers)
-            if np.isclose(values, own.levels[len(own.levels) // 2], 1e-6, 0).any():
+        middle = own.levels[len(own.levels) // 2]
+        with np.errstate(all="ignore"):
+            scaled = [scale(column.numbers) for scale in SCALES.values()]
+        for values in (x for x in scaled if (np.abs(x - middle) <= 1e-6 * abs(middle)).any()):
+            if classes.split(own, values):
                 yield values
                 return
     if column.numbers is not None and len(own.levels) > 2:
@@ -120,12 +130,14 @@ def _fitted_readings(
 ) -> Iterator[Floats | None]:
     """Recodings that fit the rows that stand alone, or else the sorted values."""
     assert column.numbers is not None
-    alone, pairs = np.flatnonzero(classes.sizes[classes.model] == 1), []
+    alone, pairs = classes.alone, []
     if len(alone) >= _TELLING_VALUES:
-        pairs = [(own.take(alone), column.take(classes.positions()[alone]))]
+        pairs = [(own.take(alone), column.take(classes.positions[alone]))]
     elif not own.counts_up and len(classes.model) == len(classes.frame):
-        mine, order = own.take(np.argsort(own.values)), np.argsort(column.numbers)
-        pairs = [(mine, column.take(order)), (mine, column.take(order[::-1]))]
+        ranks, x = spread_rows(len(own.values), _FITTED_ROWS), column.sorted_numbers
+        mine = replace(own, values=own.sorted_values[ranks])
+        found = (fit_numbers(mine, FrameColumn(pd.Series(side[ranks]))) for side in (x, x[::-1]))
+        yield from (recoding(pd.Series(column.numbers)) for recoding in found if recoding)
     elif not own.counts_up and len(own.levels) >= _TELLING_VALUES:
         dropped = len(classes.frame) - len(classes.model)
         for scale in (SCALES["linear"], SCALES["log"]):

@@ -22,6 +22,8 @@ from workbench.core.arrays import Bools, Floats, Ints
 from workbench.predictive.new_rows import with_index_levels
 
 _MOST_COLUMNS = 16  # A budget of time. A few columns tell the rows apart, if any number do.
+# Judgements. A designed outcome repeats within so many rows; any other often breaks each period.
+_LONGEST_PERIOD, _FEWEST_CHANGES = 12, 10
 _CHECKED_ROWS = 200  # A budget of time, for a first look at each filter and sort.
 
 
@@ -91,7 +93,7 @@ def _pairings(
             own, [x.take(pool) for x in columns] if pool is not everything else columns
         )
         if classes is not None:
-            positions, is_certain = pool[classes.positions()], classes.is_complete
+            positions, is_certain = pool[classes.positions], classes.is_complete
             ties = classes.model if classes.count < rows else None
             yield MatchedRows(
                 frame.iloc[positions], positions if is_certain else None, is_certain, ties
@@ -116,8 +118,9 @@ def _with_the_outcome(
 def _explain(own: list[ModelColumn], columns: list[FrameColumn]) -> tuple[list[ModelColumn], bool]:
     """Which of the model's columns are recodings, and whether that leaves no doubt.
 
-    It leaves none if all are, or if the outcome is, one is mostly distinct values, and between them
-    they tell each row from the next.
+    It leaves none if all are. Otherwise the outcome must be one. Either they tell each row from the
+    next, and one is mostly distinct values; or the outcome follows no pattern that a reordering
+    could keep, and nothing looks shuffled.
     """
     differ, varied, explained = np.zeros(len(own[0].values) - 1, bool), False, list[ModelColumn]()
     for column in own:
@@ -127,7 +130,14 @@ def _explain(own: list[ModelColumn], columns: list[FrameColumn]) -> tuple[list[M
             varied |= 2 * len(column.levels) > len(column.values) and not column.counts_up
             if explained[0] is own[0] and varied and differ.all():
                 return explained, True
-    return explained, len(explained) == len(own)
+    rest = [column for column in own if column not in explained]
+    irregular = own[0] in explained and _is_irregular(own[0].values)
+    return explained, not rest or (irregular and not any(_is_shuffled(x, columns) for x in rest))
+
+
+def _is_irregular(values: Floats) -> bool:
+    changes = (np.sum(values[lag:] != values[:-lag]) for lag in range(1, _LONGEST_PERIOD + 1))
+    return not _is_sorted(values) and min(changes) >= _FEWEST_CHANGES + len(values) / 100
 
 
 def _is_sorted(values: Floats) -> bool:
@@ -143,8 +153,10 @@ def _ties(columns: list[ModelColumn]) -> Ints | None:
 
 
 def _is_shuffled(own: ModelColumn, columns: list[FrameColumn]) -> bool:
-    numbers = (np.sort(x.numbers) for x in columns if x.numbers is not None)
-    return any(np.allclose(x, np.sort(own.values), equal_nan=True) for x in numbers)
+    """Whether a column has the same values, in whatever order."""
+    ranks = spread_rows(len(own.values))
+    mine, numbers = own.sorted_values[ranks], (x.sorted_numbers for x in columns)
+    return any(len(x) and np.allclose(x[ranks], mine, equal_nan=True) for x in numbers)
 
 
 def _complete_rows(own: list[ModelColumn], frame: pd.DataFrame) -> list[Bools]:

@@ -235,7 +235,7 @@ class NewRowSelector(RowSelector):
     def _new_latent(self, name: str, variable: Any, axis: int) -> Any:
         rv = self.graph.distributions[name]
         random, transform = is_distribution(rv.owner.op), self.graph.transforms[name]
-        tied = getattr(transform, "ndim_supp", None) and not rv.owner.op.ndim_supp
+        tied = axis >= rv.ndim - (getattr(transform, "ndim_supp", None) or 0)
         if not random or tied or input_axes(rv.owner.op, rv.owner, axis) is None:
             raise WorkbenchError(
                 f"The values of {name!r} aren't independent draws from a population, so there is "
