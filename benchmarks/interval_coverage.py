@@ -73,7 +73,27 @@ def measure_coverage(repeats, rows, intercept, slope, size):
     return pd.concat(covered, axis=1).mean(axis=1)
 
 
+def measure_at_prevalence(repeats, rows, trained, new):
+    """The same for rows at the ``trained`` share of cases, and predictions for a ``new`` share."""
+    rng = np.random.default_rng(0)
+
+    def table(rows, share):
+        y = np.r_[False, True, rng.random(rows - 2) < share]
+        p = special.expit(special.logit(trained) + 2 * rng.normal(2 * y) - 2)
+        predictive = wb.Predictive.from_probabilities(np.c_[1 - p, p])
+        adjusted = predictive.with_prevalence({1: new}, trained={1: trained})
+        table = pd.concat(result.table for result in score_model(y, adjusted, 0.2, None))
+        return pd.concat({"calibrated": table}).rename(index={0.2: "net_benefit"})
+
+    truth = table(10**6, 0.5).value
+    samples = (table(rows, trained) for _ in range(repeats))
+    inside = [(x.low - 1e-9 <= truth) & (truth <= x.high + 1e-9) for x in samples]
+    return pd.concat(inside, axis=1).mean(axis=1)
+
+
 if __name__ == "__main__":
     repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
     shares = {name: measure_coverage(repeats, *setting) for name, setting in SETTINGS.items()}
+    for trained, new in [(0.3, 0.03), (0.1, 0.4)]:
+        shares[f"{trained:.0%} to {new:.0%}"] = measure_at_prevalence(repeats, 300, trained, new)
     print(pd.DataFrame(shares).round(3).to_string())

@@ -158,9 +158,39 @@ def test_the_certified_policy_acts_on_the_rows_that_passed(abstain):
     assert decisions.predictive.probabilities.ill.between(band.low, band.high).equals(~acted)
     if abstain:
         assert (decisions.table.expected_loss[~acted] == abstain).all()
-        with pytest.raises(wb.WorkbenchError, match="certified"):
-            decisions.sensitivity("abstain")
+    with pytest.raises(wb.WorkbenchError, match="certified"):
+        decisions.sensitivity("abstain")
     assert len(certificate.plot().lines) == 4
+
+
+def test_a_policy_that_is_certified_to_act_on_every_row_says_so():
+    held = policy(wb.losses.zero_one()).certify(TEST, error=0.4).policy
+    decisions = reloaded(held).decide(TEST[:20])
+    assert "every row" in repr(held) and list(decisions.thresholds().table.action) == [
+        "well",
+        "ill",
+    ]
+    with pytest.raises(wb.WorkbenchError, match="certified"):
+        decisions.sensitivity("well", "ill")
+
+
+@pytest.mark.parametrize(("weight", "heard"), [(0, "cell"), (1e-9, "cell"), (0.3, "cell, band")])
+def test_only_models_with_weight_pass_on_findings_and_each_cause_comes_once(weight, heard):
+    class Doubtful:
+        def fit(self, data, seed):
+            return self
+
+        def predict(self, new):
+            found = wb.Predictive.from_probabilities([[0.6, 0.4]] * len(new), clinic.CLASSES)
+            return replace(found, findings=(wb.Finding("doubt", "warning", "Who knows?"),))
+
+    models = {name: wb.Candidate(Doubtful(), target="state") for name in ("cell", "band")}
+    study = wb.fit(models, TRAIN, progress=False)
+    comparison = wb.compare(study, validation=wb.cv.kfold(2), progress=False)
+    made = comparison.average({"cell": 1, "band": weight}).policy(TRIAGE)
+    for result in (made.decide(TEST[:5]), made.assess()):
+        [named] = [finding.model for finding in result.findings if finding.code == "doubt"]
+        assert set(named.split(", ")) == set(heard.split(", "))
 
 
 def test_a_certified_policy_survives_a_file(tmp_path):

@@ -25,7 +25,7 @@ def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) ->
         return variance
     size = max(_LEAST_BATCH, len(terms) // _BATCHES)
     count = len(terms) // size
-    sums = terms[: count * size].reshape(count, size, -1).sum(axis=1)
+    sums = np.ones(size) @ terms[: count * size].reshape(count, size, -1)
     limit = 1 + _NOISE_LIMIT * math.sqrt(2 / count)
     # Batch means are cheap, but see no autocorrelation that lasts longer than a batch.
     screen = limit * np.minimum(variance, squares * size / 2)

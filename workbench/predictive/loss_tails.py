@@ -15,7 +15,7 @@ from workbench.predictive.predictive import Predictive
 type LossOfRows = Callable[[Ints, Floats], Floats]
 
 # A budget of time. An interval's limit needs only the rough size of an extreme loss.
-_ROWS, _DRAWS = 32, 32
+_ROWS, _DRAWS = 16, 16
 # Twice the standard error of the log of a median of 30 absolute errors is about log 1.5.
 _MEDIAN_MARGIN = 1.5
 

@@ -17,9 +17,10 @@ from workbench.decision.solve.uncertainty import LEAST_SHARE, DecisionUncertaint
 from workbench.predictive.blocks import spaced_draws
 from workbench.predictive.predictive import Predictive
 
-# Budgets. One cap takes 100 MB for its draws × rows × options, and several take about a second.
-_CELLS, _FLOW_WORK = 2e7, 4e7
-_FEWEST_DRAWS, _MOST_DRAWS = 25, 4000
+# Budgets for draws × rows × options: what takes no time to speak of, and what takes 100 MB.
+_QUICK_CELLS, _MOST_CELLS = 5e5, 2e7
+_FLOW_WORK = 4e7  # With several caps each draw needs a flow solved. This takes about a second.
+_FEWEST_DRAWS = 25  # Gives p_best a standard error of 0.1 at most.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ class CostsByDraw:
 def draws_under_caps(predictive: Predictive, caps: Ints) -> tuple[list[int], list[Finding]]:
     """How many of each model's draws to allocate the batch under, and a note if they are few."""
     rows, options = len(predictive), len(caps)
-    total = min(_CELLS / (rows * options), _MOST_DRAWS)
+    cells = rows * options
+    total = min(max(_QUICK_CELLS / cells, UNCERTAINTY_DRAWS), _MOST_CELLS / cells)
     if (caps < rows).sum() > 1:
         total = min(_FLOW_WORK / (rows * options**3), total, UNCERTAINTY_DRAWS)
     total = max(total, _FEWEST_DRAWS)

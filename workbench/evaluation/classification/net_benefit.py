@@ -130,6 +130,8 @@ class _LazyBenefits(Mapping[float, Estimate]):
         gains = acted * np.where(y, 1, -odds)
         estimate = mean(gains, bounds=(-odds, 1.0), weights=weights)
         down, up = (weights.apply(side).max() / len(gains) for side in (odds * ~y, y))
+        if not weights.equal:  # The classes' shares are fixed, so a row can only change its action.
+            down = up = max(down, up)
         return replace(estimate, shift=(down, up))
 
     def __contains__(self, threshold: object) -> bool:
