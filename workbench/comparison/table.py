@@ -46,15 +46,11 @@ def comparison_table(
     fitting = (attribute_to(name, model.findings) for name, model in compared.models.items())
     unchecked = unknown_outcome_findings(compared.models)
     score_findings = gather(*fitting, unchecked, ranking.findings if ranking else ())
+    doubted = {finding.model for finding in serious_findings(score_findings)}  # None means all.
     words, verdict_findings = verdict(
         table,
         _validation_summary(ranking) if ranking else None,
-        {
-            name
-            for f in serious_findings(score_findings)
-            for name in names
-            if f.model in (name, None)
-        },
+        {name for name in compared.models if doubted & {name, None}},
         {str(f.model) for f in criteria_findings if f.code == "unreliable-evidence"},
     )
     findings = (score_findings, verdict_findings, criteria_findings, waic_findings)

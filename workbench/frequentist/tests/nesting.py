@@ -55,7 +55,7 @@ def measure_nesting(pair: ModelPair, rng: Rng) -> Nesting:
     """
     draws = pair.full.sample.theta
     centre, scale = np.median(draws, axis=0), np.where(draws.std(axis=0) > 0, draws.std(axis=0), 1)
-    distances, singular = [], []
+    distances, singular = [], list[str]()
     for point in rng.choice(pair.null.sample.theta, 2):
         if (problem := _matching_problem(pair, point, rng)) is None:
             return Nesting(np.nan)
