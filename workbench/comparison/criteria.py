@@ -61,9 +61,9 @@ class Criterion:
 
 def _penalised_fit(name: str, model: Adapter, options: EvidenceOptions) -> CriterionValues:
     fit, rows = require(model, HasDensity, name.upper()), len(model.outcome.index)
-    found = model.remember(
-        "information criteria", lambda: information_criteria(fit.density, fit.sample.chains, rows)
-    )
+    discrete = model.outcome.measure == ("mass",)
+    compute = partial(information_criteria, fit.density, fit.sample.chains, rows, discrete)
+    found = model.remember("information criteria", compute)
     findings = (f for f in found.findings if name == "aicc" or f.code != "too-few-rows-for-aicc")
     scope = EvidenceScope(model.outcome.side)
     return CriterionValues({name: getattr(found, name)}, tuple(findings), scope)

@@ -9,6 +9,7 @@ from workbench.comparison.cv.diagnostics import potential_findings
 from workbench.comparison.evidence.density_wrappers import MarginalDensity, ensure_gradient
 from workbench.comparison.latents.blocks import RowLatents, find_row_latents
 from workbench.comparison.latents.integrated_density import IntegratedDensity
+from workbench.comparison.maximum_findings import has_criteria, maximum_findings
 from workbench.core.arrays import Floats
 from workbench.core.density import DensityWithTerms, LogDensity, Structure, WeightedDensity
 from workbench.core.errors import listing, plural
@@ -30,7 +31,9 @@ class AicBic:
     findings: Findings = ()
 
 
-def information_criteria(density: WeightedDensity, chains: Floats, rows: int) -> AicBic:
+def information_criteria(
+    density: WeightedDensity, chains: Floats, rows: int, discrete: bool = False
+) -> AicBic:
     """Maximise the likelihood, starting from the ``chains``, and give the criteria.
 
     With L̂ the maximum, k its free dimensions and n its observations:
@@ -40,6 +43,7 @@ def information_criteria(density: WeightedDensity, chains: Floats, rows: int) ->
         BIC = k log n − 2 log L̂
 
     Imputed values and other latents of single rows are integrated out of the likelihood first.
+    ``discrete`` says whether the outcome is a class or a count.
     """
     draws = chains.reshape(-1, chains.shape[-1])
     latents = RowLatents()
@@ -47,11 +51,11 @@ def information_criteria(density: WeightedDensity, chains: Floats, rows: int) ->
         latents = find_row_latents(density, draws, groups=True)
     uncountable = _uncountable_parameters(density.structure, latents.own)
     if not uncountable:
-        return _criteria(density, _maximise_likelihood(density, chains), rows)
+        return _criteria(density, _maximise_likelihood(density, chains), rows, discrete)
     if not (marginal := _marginal_likelihood(density, latents, draws)):
         return AicBic(findings=uncountable)
     best = _maximise_likelihood(marginal, marginal.project(chains))
-    found = _criteria(marginal, best, rows)
+    found = _criteria(marginal, best, rows, discrete)
     if np.abs(marginal.log_prior_masses(best.point[None])).sum() > _LOST_MASS:
         return AicBic(findings=uncountable)
     message = (
@@ -86,21 +90,12 @@ def _marginal_likelihood(
     return marginal if exact and marginal.cost <= _MOST_COST else None
 
 
-def _criteria(density: WeightedDensity, best: Optimum, rows: int) -> AicBic:
-    k, n = len(best.point), rows + density.structure.side_rows
-    findings = [*potential_findings(density.structure)]
-    if best.problem == "boundary":
-        message = (
-            f"The likelihood has no inner maximum: {best.reason}. AIC and BIC use its limit "
-            "there, and may overcharge for that parameter. Try the model without it."
-        )
-        findings.append(Finding("maximum-at-boundary", "note", message))
-    elif best.problem not in (None, "kink"):
-        message = (
-            f"AIC and BIC need a single maximum of the likelihood, but {best.reason}. Use LOO or "
-            "the evidence, which the prior keeps well defined."
-        )
-        return AicBic(findings=(Finding("no-maximum", "note", message),))
+def _criteria(density: WeightedDensity, best: Optimum, rows: int, discrete: bool) -> AicBic:
+    findings = [*maximum_findings(best, discrete)]
+    if not has_criteria(best):
+        return AicBic(findings=tuple(findings))
+    findings += potential_findings(density.structure)
+    k, n = len(best.point) - best.redundant, rows + density.structure.side_rows
     aic = 2 * k - 2 * best.value
     if density.structure.summed:
         message = (

@@ -76,6 +76,7 @@ def find_lags(columns: Iterable[Floats], y: Floats) -> tuple[int, ...]:
     return tuple(sorted(found))
 
 
+@np.errstate(invalid="ignore")  # A bound may be infinite.
 def _moves_together(column: Floats, y: Floats, lags: Floats) -> Floats:
     """A quick sieve: at which lags the column mostly rises and falls with the outcome.
 

@@ -9,6 +9,7 @@ from pytensor.gradient import NullTypeGradError
 from workbench.backends.pymc.density.censoring import CensoredLikelihood, read_censoring
 from workbench.backends.pymc.density.conditional import DistributionReader
 from workbench.backends.pymc.density.custom_family import nan_as_zero_mass
+from workbench.backends.pymc.density.labels import coordinate_labels
 from workbench.backends.pymc.density.likelihood import (
     Declarations,
     Likelihood,
@@ -66,6 +67,11 @@ class ModelDensity:
     def structure(self) -> Structure:
         """The facts about the model that decide which criteria and schemes apply."""
         return read_structure(self.likelihood)
+
+    @locked_cached_property
+    def labels(self) -> list[str]:
+        """What findings call each coordinate of theta."""
+        return coordinate_labels(self.graph)
 
     def log_prior(self, theta: Floats) -> Floats:
         """The log prior at each point, with the Jacobian."""
