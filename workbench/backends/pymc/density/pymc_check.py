@@ -86,10 +86,11 @@ def _plain_log_densities(density: ModelDensity, theta: Floats, weights: Floats |
     graph, likelihood = density.graph, density.likelihood
     # Given a C++ compiler, even the Python linker would spend seconds on an inner graph.
     with pytensor.config.change_flags(cxx=""):
-        terms = graph.terms | {
-            x.y.name: likelihood.add_jacobian(graph.terms[x.y.name], x.y, x.distribution)
-            for x in likelihood.targets
-        }
+        terms = dict(graph.terms)
+        for x in likelihood.targets:
+            # Where outcomes are missing, PyMC's term may also read their imputed values.
+            own = terms[x.y.name] if x.kept is None else x.terms
+            terms[x.y.name] = likelihood.add_jacobian(own, x.y, x.distribution)
         prior = [terms.pop(name) for name in (*graph.latents, *likelihood.prior_potentials)]
         reweighting = [] if weights is None else [(weights - 1) * likelihood.terms]
         function = pytensor.function(
