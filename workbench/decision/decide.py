@@ -240,9 +240,10 @@ def _diagnose(solution: Solution) -> list[Finding]:
         message = f"{RARE_DRAWS.message} This concerns {rows(options.few_draws)}."
         findings.append(replace(RARE_DRAWS, message=message))
     if (close := close_calls(solution)).any():
+        rival = "the runner-up" if solution.caps is None else "the next best allocation"
         message = (
-            f"In {rows(close)} the margin over the runner-up is under twice its Monte Carlo "
-            "error, so another seed could swap the two, at little cost. More draws settle it."
+            f"In {rows(close)} the margin over {rival} is under twice its Monte Carlo error, so "
+            "another seed could swap the two, at little cost. More draws settle it."
         )
         findings.append(Finding("close-call", "note", message))
     return findings

@@ -56,7 +56,7 @@ class RowWeights:
         """The largest weight that each row could have had with another outcome."""
         heaviest = self.values == self.values.max()
         if self.strata is None or np.ptp(self.strata[heaviest]) or heaviest.all():
-            return self.values.max(keepdims=True)
+            return np.array([self.values.max()])
         return np.where(heaviest, self.values[~heaviest].max(), self.values.max())
 
     def take(self, positions: Ints) -> "RowWeights":

@@ -50,7 +50,7 @@ class Solution:
     @property
     def forced(self) -> Bools:
         """Whether a rule makes each row abstain, whatever that costs."""
-        return (self.reason == DOUBT) | (self.reason == OUTSIDE)
+        return np.isin(self.reason, (DOUBT, OUTSIDE))
 
     def chosen(self, field: str) -> Floats:
         """A field of the option table, at the option that each row got."""

@@ -119,4 +119,5 @@ def _is_optimal_under_one_cap(costs: Floats, caps: Ints, chosen: Ints) -> Bools:
     first_out = ordered[:, out - 1, None].clip(0)
     last_in = ordered[:, out:].min(axis=1, keepdims=True, initial=np.inf).clip(0)
     own = np.take_along_axis(costs, chosen[None, None], axis=0)[0]
-    return np.where(chosen == option, saving >= last_in, (saving <= first_out) & (own <= free))
+    stays_out = (saving <= first_out) & (own <= free)
+    return np.asarray(np.where(chosen == option, saving >= last_in, stays_out))

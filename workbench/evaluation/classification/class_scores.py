@@ -12,6 +12,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, gather
 from workbench.core.labels import as_pandas, class_codes
+from workbench.core.spelling import alike_label_findings
 from workbench.evaluation.classification.ranking import ThresholdCounts
 from workbench.evaluation.estimates import Estimate
 from workbench.evaluation.metric_result import MetricEstimates
@@ -109,6 +110,8 @@ def read_binary(y: Any, p: Any, positive: Hashable, clusters: Any, level: float)
     if not has_class_columns(p):
         rows.require_two_classes()
         labels = distinct_labels(rows.truth)
+        alike = alike_label_findings(rows.truth.rename("y"), labels)
+        rows = replace(rows, findings=gather(rows.findings, alike))
         code = positive_code(labels, positive)
         truth = class_codes(rows.truth, labels) == code
         return BinaryScores(rows, truth, rows.read_floats(p, "p"), labels[code], labels)

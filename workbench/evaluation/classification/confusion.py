@@ -99,8 +99,8 @@ class Confusion(MetricResult):
             >>> round(wb.metrics.confusion([0, 0, 1, 1], [0, 1, 1, 1]).f_score(2), 3)
             0.909
         """
-        counts, beta = self._cells[1, [3, 1, 2]], check_positive("beta", beta)
-        return float(f_score(*counts, beta)) if any(counts) else math.nan
+        (_, fp, fn, tp), beta = self._cells[1], check_positive("beta", beta)
+        return float(f_score(tp, fp, fn, beta)) if tp + fp + fn else math.nan
 
     def _count(self, cell: int) -> int:
         return int(self._cells[0, cell])
