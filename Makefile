@@ -45,6 +45,8 @@ accuracy: $(READY)
 	$(BIN)/pytest -n 2 -m longest
 	PYTHONPATH=tests $(BIN)/python -m harness
 	$(BIN)/python benchmarks/quiet_analyses.py
+	$(BIN)/python benchmarks/verdict_errors.py
+	$(BIN)/python benchmarks/extrapolation.py
 	$(BIN)/python benchmarks/evidence_zoo.py
 	$(BIN)/python benchmarks/policy_coverage.py
 	$(BIN)/python benchmarks/interval_coverage.py
