@@ -73,7 +73,7 @@ def _best_pairing(own: list[ModelColumn], frame: pd.DataFrame) -> tuple[MatchedR
         # Of two pairings that explain as much, the one with no ties says more.
         if (score := len(explained) - 0.5 * (match.ties is not None)) > most:
             best, most = match, score
-    if most <= 0 and rows == len(frame) and _is_shuffled(own[0], columns):
+    if most <= 0 and rows == len(frame) and _is_resampled(own[0], columns):
         return None, False
     return best, False
 
@@ -89,15 +89,10 @@ def _pairings(
     whole = [pool for pool in pools if len(pool) == rows < len(frame)]
     yield from _with_the_outcome(own[0], frame, columns, iter(whole))
     for pool in [*whole, everything]:
-        classes = join_rows(
-            own, [x.take(pool) for x in columns] if pool is not everything else columns
-        )
-        if classes is not None:
-            positions, is_certain = pool[classes.positions], classes.is_complete
+        if classes := join_rows(own, [column.take(pool) for column in columns]):
+            positions, sure = pool[classes.positions], classes.is_complete
             ties = classes.model if classes.count < rows else None
-            yield MatchedRows(
-                frame.iloc[positions], positions if is_certain else None, is_certain, ties
-            )
+            yield MatchedRows(frame.iloc[positions], positions if sure else None, sure, ties)
     if rows < len(frame) or not infer_recodings(own[0], columns):
         orders = (x for pool in pools for x in _filters_and_sorts(columns, pool, rows))
         yield from _with_the_outcome(own[0], frame, columns, orders)
@@ -111,7 +106,8 @@ def _with_the_outcome(
     own = outcome.take(some)
     likely = [x for x in columns if x.name == own.label] or columns
     for positions in orders:
-        if infer_recodings(own, [column.take(positions[some]) for column in likely]):
+        checks = ((own, positions[some]), (outcome, positions))
+        if all(infer_recodings(x, [column.take(rows) for column in likely]) for x, rows in checks):
             yield MatchedRows(frame.iloc[positions], positions)
 
 
@@ -157,6 +153,12 @@ def _is_shuffled(own: ModelColumn, columns: list[FrameColumn]) -> bool:
     ranks = spread_rows(len(own.values))
     mine, numbers = own.sorted_values[ranks], (x.sorted_numbers for x in columns)
     return any(len(x) and np.allclose(x[ranks], mine, equal_nan=True) for x in numbers)
+
+
+def _is_resampled(own: ModelColumn, columns: list[FrameColumn]) -> bool:
+    """Whether it is shuffled, or has only values of the column of its name, as a bootstrap has."""
+    named = (x.sorted_numbers for x in columns if x.name == own.label and not own.counts_up)
+    return _is_shuffled(own, columns) or any(np.isin(own.levels, x).all() for x in named)
 
 
 def _complete_rows(own: list[ModelColumn], frame: pd.DataFrame) -> list[Bools]:

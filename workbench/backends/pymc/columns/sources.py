@@ -108,7 +108,9 @@ def outcome_sources(
 
 def encode_outcome(recoded: RecodedOutcome | None) -> State | None:
     """As JSON, but for the classes, which the model knows."""
-    return recoded and {"recoding": _encode(recoded.recoding), "ranges": list(recoded.ranges)}
+    if recoded is None:
+        return None
+    return {"recoding": _encode(recoded.recoding), "ranges": list(recoded.ranges)}
 
 
 def decode_outcome(state: State | None, outcome: Outcome) -> RecodedOutcome | None:

@@ -47,7 +47,7 @@ class InputReader:
         known, labels = self.sources.inputs.get((name, i), ()), needed.labels[i]
         # A name that the training frame didn't have can only mean the model's own values.
         own = [NumericRecoding(x) for x in labels if x in frame and x not in self.sources.columns]
-        if usable := own[:1] or [x for x in known if x.column in frame]:
+        if usable := [x for x in own[:1] or known if x.column in frame]:
             first, *others = (self._recode(name, needed, x, frame[x.column]) for x in usable)
             if not all(np.allclose(x, first, equal_nan=True) for x in others):
                 raise WorkbenchError(

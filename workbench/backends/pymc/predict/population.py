@@ -134,7 +134,7 @@ class Population:
         rotated = [np.roll(x, 1, axes[key]) if key in axes else x for key, x in pairs]
 
         def weights(values: list[Floats], group: int) -> Floats:
-            found = np.broadcast_to(function(*values, tried, np.int64(group))[0], len(tried))
+            found = np.broadcast_to(function(*values, tried, np.asarray(group))[0], len(tried))
             with np.errstate(invalid="ignore"):
                 return np.asarray(found - found[0])
 
@@ -153,7 +153,7 @@ class Population:
         if alike.max() > 0.5:
 
             def log_weight(values: Sequence[Floats], proposal: Floats) -> Floats:
-                [found] = function(*values, proposal, np.int64(usual))
+                [found] = function(*values, proposal, np.asarray(usual))
                 return np.where(np.isnan(found), -np.inf, found)
 
             self._log_weight = log_weight
