@@ -15,6 +15,7 @@ from pymc.model.fgraph import fgraph_from_model, model_from_fgraph
 from pytensor.compile import SharedVariable
 from pytensor.graph import ancestors, graph_replace, rewrite_graph
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import DenseTensorType
 
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.dims_models import to_plain_tensors
@@ -68,7 +69,7 @@ class ModelGraph:
         parameters: Where each latent lies in theta.
         start: PyMC's initial point.
         data_values: The arrays behind ``observed`` and the model's ``pm.Data``, by variable.
-        inputs: The model's ``pm.Data``.
+        inputs: The model's ``pm.Data``, less sparse matrices.
         observed: A placeholder for the data of each observed variable.
         missing: The missing values of each observed variable that has some.
         terms: The log density of each variable, with its Jacobian, and each potential.
@@ -98,7 +99,8 @@ class ModelGraph:
             self.terms = self.log_density_terms()
             self._build_graphs()
             self.data_values = self._read_data()
-            self.inputs = [x for x in model.data_vars if x in self.data_values]
+            arrays = (x for x in model.data_vars if isinstance(x.type, DenseTensorType))
+            self.inputs = [x for x in arrays if x in self.data_values]
             self._lay_out()
 
     def __reduce__(self) -> tuple[type, tuple[Any]]:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from arviz_base import dict_to_dataset
-from scipy.sparse import issparse
 
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.sampling.named_draws import split_chains
@@ -37,14 +36,13 @@ def to_data_tree(
         if np.prod(shape) <= size
     }
     draws = density.constrain(theta) | graph.evaluate_named(small, theta)
-    inputs = {x.name: graph.data_values[x] for x in graph.inputs}
     groups = {
         "posterior": _dataset(model, split_chains(draws, sample), _SAMPLE_DIMS),
         "sample_stats": _dataset(model, stats, _SAMPLE_DIMS),
         "observed_data": _dataset(
             model, {n: graph.data_values[y] for n, y in graph.observed.items()}
         ),
-        "constant_data": _dataset(model, {n: x for n, x in inputs.items() if not issparse(x)}),
+        "constant_data": _dataset(model, {x.name: graph.data_values[x] for x in graph.inputs}),
     }
     targets = density.likelihood.targets
     if density.rows <= size and not density.structure.joint:

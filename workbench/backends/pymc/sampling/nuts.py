@@ -65,7 +65,7 @@ def starting_points(density: ModelDensity, weights: Floats, seed: int, count: in
             break
     if len(found):
         return np.resize(found, (count, graph.dim))
-    if names := [x.name for x in graph.inputs if np.isnan(abs(graph.data_values[x]).sum())]:
+    if names := [x.name for x in graph.inputs if np.isnan(graph.data_values[x]).any()]:
         raise WorkbenchError(f"The input {listing(names)} has NaN in it. Fill or drop those rows.")
     terms = graph.evaluate_named(graph.terms, graph.start[None])
     raise WorkbenchError(
