@@ -54,6 +54,7 @@ def test_test_rows_are_recoded_as_the_training_rows_were(fitted):
             ambiguous()
 
 
+@pytest.mark.slow
 def test_recodings_survive_saving(fitted, tmp_path):
     study, policy, loss = fitted
     policy.save(path := tmp_path / "policy.nc")

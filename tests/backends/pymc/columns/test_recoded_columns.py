@@ -163,6 +163,7 @@ def test_tied_rows_get_no_labels_where_the_model_tells_them_apart():
     assert outcome.reordered and not outcome.labelled
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["all", "dropna", "sorted"])
 @pytest.mark.parametrize(
     ("column", "recode"),

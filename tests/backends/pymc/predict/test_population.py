@@ -57,6 +57,7 @@ def test_a_new_group_obeys_what_shapes_each_group_alike(prior, options, moments)
     assert not findings
 
 
+@pytest.mark.slow
 def test_a_potential_may_read_a_hyperparameter():
     with pm.Model() as model:
         a, centre = pm.Normal("a", 0, 2, shape=4), pm.Normal("centre")
@@ -67,6 +68,7 @@ def test_a_potential_may_read_a_hyperparameter():
     assert (rest.mean(), rest.std()) == approx((0, 0.8**0.5), abs=0.06)
 
 
+@pytest.mark.slow
 def test_values_that_are_ordered_within_a_group_are_so_in_a_new_one():
     start = np.tile([-1.0, 1], (4, 1))
     with pm.Model() as model:
@@ -96,7 +98,9 @@ def test_a_new_rows_latent_obeys_a_potential():
             {"potentials": {"p": "prior"}},
             "own",
         ),
-        (potential(lambda a: -1e12 * (a**2).sum()), {}, "so little"),
+        pytest.param(
+            potential(lambda a: -1e12 * a.dot(a)), {}, "so little", marks=pytest.mark.slow
+        ),
         (observation(lambda a: a.sum(), 0.0), {}, "'z' ties the groups"),
         (lambda a: a, {"transform": transforms.ordered, "initval": np.arange(4.0)}, "independent"),
     ],

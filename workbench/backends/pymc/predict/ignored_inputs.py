@@ -6,7 +6,8 @@ import pandas as pd
 
 from workbench.backends.pymc.columns.sources import found_in
 from workbench.backends.pymc.density.weighted import ModelDensity
-from workbench.backends.pymc.predict.new_row_graph import Requirements, data_names
+from workbench.backends.pymc.predict.new_row_graph import data_names
+from workbench.backends.pymc.predict.requirements import Requirements
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.backends.pymc.columns.sources import ColumnSources
-from workbench.backends.pymc.predict.new_row_graph import RowInput
+from workbench.backends.pymc.predict.requirements import RowInput
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings

@@ -17,7 +17,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import sum_terms
-from workbench.backends.pymc.predict.new_row_graph import NewLatent, Requirements
+from workbench.backends.pymc.predict.requirements import NewLatent, Requirements
 from workbench.backends.pymc.priors.audit import PriorAudit
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, listing
@@ -41,10 +41,10 @@ class Population:
     def __init__(
         self,
         density: ModelDensity,
-        latent: NewLatent,
         needs: Requirements,
         outputs: Sequence[Any],
         point: Floats,
+        latent: NewLatent,
         proposals: Floats,
     ) -> None:
         """``outputs`` are the prediction's graphs, and ``proposals`` some draws as declared."""
@@ -63,14 +63,14 @@ class Population:
             ]
         self.findings = tuple(Finding("new-group-prior", "warning", text) for text in warnings)
 
-    def draw(self, propose: Callable[[], Floats], values: Sequence[Floats], rng: Rng) -> Floats:
+    def draw(self, propose: Callable[[Rng], Floats], values: Sequence[Floats], rng: Rng) -> Floats:
         """A value for each posterior draw, by Metropolis–Hastings from the declared prior."""
-        current = np.array(propose())
+        current = np.array(propose(rng))
         if self._log_weight is None:
             return current
         level = total = most = self._log_weight(values, current)
         for _ in range(_MOST_PROPOSALS):
-            weight = self._log_weight(values, proposal := propose())
+            weight = self._log_weight(values, proposal := propose(rng))
             with np.errstate(invalid="ignore"):
                 accepted = weight - level > -rng.exponential(size=len(level))
                 current[accepted], level = proposal[accepted], np.where(accepted, weight, level)
