@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, cast
 
 from workbench.backends.arviz.log_likelihood import Target
-from workbench.backends.candidate import as_candidates
+from workbench.backends.candidate import as_candidates, with_pandas_data
 from workbench.checks.predictive_check import PredictiveCheck
 from workbench.checks.replications import posterior_check, prior_check
 from workbench.comparison.cv import schemes
@@ -188,5 +188,6 @@ def _unsampled_model(x: Any, data: Any, kind: str | None, seed: int) -> Adapter:
         raise WorkbenchError("A posterior check needs a fit: wb.fit({'m': model}, data)['m'].")
     if isinstance(x, Mapping):
         raise WorkbenchError("A check is of one model. Choose it by name, as in study['mine'].")
-    [(name, candidate)] = as_candidates({"model": x}).items()
+    candidates, data = with_pandas_data(as_candidates({"model": x}), data)
+    [(name, candidate)] = candidates.items()
     return PyMCModel(name, candidate, sampler_settings()).prepare(data, seed)
