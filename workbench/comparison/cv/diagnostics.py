@@ -77,11 +77,12 @@ def unknown_outcome_findings(models: Mapping[str, Adapter]) -> Iterator[Finding]
         if not isinstance(model, HasDensity) or model.outcome.values.size:
             continue
         structure = model.density.structure
-        if structure.row_potentials and not structure.potential_findings:
+        if (structure.row_potentials or structure.summed) and not structure.potential_findings:
             message = (
-                f"The Potential {listing(structure.row_potentials)} doesn't say what its outcome "
-                "is. So it can't be checked that the models explain the same values, on the same "
-                "scale and in the same order. Pass the data frame, or use one observed variable."
+                "A likelihood Potential doesn't say what its outcome is, so it can't be checked "
+                "that the models explain the same values, on the same scale and in the same "
+                "order. Give it a term for each row and pass the data frame, or use one observed "
+                "variable."
             )
             yield Finding("potential-rows", "warning", message, name)
 
