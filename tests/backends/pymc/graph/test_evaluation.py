@@ -2,10 +2,12 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from model_kinds import with_any_draws
 from pytest import approx
 from scipy import stats
 
+import workbench as wb
 from workbench.backends.pymc.graph import elementwise
 
 
@@ -36,3 +38,20 @@ def test_the_fast_softplus_is_numpys_logaddexp():
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(elementwise._softplus(x), np.logaddexp(0, x), rtol=3e-13)
         assert elementwise._softplus(np.float64(-30)) == approx(np.exp(-30), rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "message"),
+    [
+        (
+            lambda a: pm.Censored("y", pm.HalfStudentT.dist(3, a), None, 9, observed=[1.0]),
+            "no cdf for the distribution 'halfstudentt'. To censor",
+        ),
+        (lambda a: pm.Normal("y", a + pm.Normal.dist(), observed=[1.0]), "Give it a name"),
+    ],
+)
+def test_an_error_of_pymcs_names_no_operation(likelihood, message):
+    with pm.Model() as model:
+        likelihood(pm.HalfNormal("a"))
+    with pytest.raises(wb.WorkbenchError, match=message):
+        wb.fit({"m": model})

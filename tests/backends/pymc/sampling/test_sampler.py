@@ -112,7 +112,8 @@ def test_a_black_box_with_no_gradient_is_sampled():
     with pm.Model() as model:
         box = wrap_py(itypes=[pt.dscalar], otypes=[pt.dscalar])(lambda mu: np.array(mu))
         pm.Normal("y", box(pm.Normal("mu", 0, 3)), 1, observed=REAL)
-    assert fit(model).table.loc["mu", "mean"] == approx(exact_location(REAL).mean(), abs=0.02)
+    table = fit(model, target_accept=0.9).table  # A setting that its sampler lacks.
+    assert table.loc["mu", "mean"] == approx(exact_location(REAL).mean(), abs=0.02)
 
 
 class SharedScratch(Op):

@@ -1,5 +1,6 @@
 """A PyMC model as graphs of its unconstrained values, separate from the user's own objects."""
 
+import re
 import warnings
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cached_property, partial
@@ -178,9 +179,12 @@ class ModelGraph:
         """Build the graph of each variable's log density, and of each potential."""
         rvs = [*self.latents.values(), *self.model.observed_RVs]
         transforms = self.model.rvs_to_transforms
-        terms = transformed_conditional_logp(
-            rvs, rvs_to_values=self._to_values, rvs_to_transforms=transforms, jacobian=jacobian
-        )
+        try:
+            terms = transformed_conditional_logp(
+                rvs, rvs_to_values=self._to_values, rvs_to_transforms=transforms, jacobian=jacobian
+            )
+        except (ValueError, NotImplementedError) as error:
+            raise _in_plain_words(error).with_traceback(error.__traceback__) from None
         potentials = self._in_terms_of_values(self.model.potentials)
         names = [x.name for x in (*rvs, *self.model.potentials)]
         return dict(zip(names, [*terms, *potentials], strict=True))
@@ -234,6 +238,21 @@ class ModelGraph:
         self.parameters = dict(zip(self.latents, map(slice, ends, ends[1:]), strict=True))
         self.dim: int = ends[-1]
         self.start = self.join([np.asarray(piece)[None] for piece in pieces], 1)[0]
+
+
+def _in_plain_words(error: Exception) -> Exception:
+    """The error, reworded if it is one of PyMC's that print an operation of the graph."""
+    if found := re.match(r"(\w+) method not implemented for (\w+?)(_rv)?\b", str(error)):
+        what, cure = "density", "Give the model a pm.CustomDist with logp=."
+        if "CDF" in found[1]:
+            what, cure = "cdf", "To censor or truncate it, use a pm.CustomDist with logcdf=."
+        return NotImplementedError(f"PyMC has no {what} for the distribution {found[2]!r}. {cure}")
+    if str(error).startswith("Random variables detected"):
+        return ValueError(
+            "The model uses a distribution made with .dist() as a number. Give it a name, as in "
+            "pm.Normal('name', ...), so that it is a parameter."
+        )
+    return error
 
 
 def rng_inputs(graphs: Sequence[Any]) -> list[Any]:

@@ -119,7 +119,8 @@ def _stored_value(variable: Any) -> Any:
     if isinstance(variable, SharedVariable):
         return variable.get_value()
     if not isinstance(variable, Constant):
-        raise ValueError(f"the graph needs a value for {variable}")
+        name = f" {variable.name!r}" if variable.name else ""
+        raise ValueError(f"The model reads a variable{name} that has no value. Make it a pm.Data.")
     data = variable.data
     return data.astype(float) if getattr(data, "dtype", None) == np.float32 else data
 
