@@ -49,7 +49,7 @@ def training_positions(training: pd.Index, new: pd.Index) -> Any:
 
 
 def _mapping_as_frame(new: Mapping[str, Any]) -> pd.DataFrame:
-    lengths = {name: len(values) for name, values in new.items() if np.ndim(values)}
+    lengths = {name: np.shape(values)[0] for name, values in new.items() if np.ndim(values)}
     if len(set(lengths.values())) > 1:
         raise WorkbenchError(
             f"The new inputs differ in length: {lengths}. Give one value for each row."

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from workbench.backends.pymc.columns.sources import ColumnSources
 from workbench.backends.pymc.predict.requirements import RowInput
@@ -38,7 +39,8 @@ class InputReader:
         """An input, rows first, checked and with its dtype."""
         new, shape = self.new, needed.values.shape[1:]
         if isinstance(new, Mapping) and name in new and np.ndim(new[name]) > 1:
-            return self._check(name, needed, _read_matrix(name, as_pandas(new[name]), needed))
+            given = new[name].toarray() if issparse(new[name]) else as_pandas(new[name])
+            return self._check(name, needed, _read_matrix(name, given, needed))
         frame = with_index_levels(self.frame)
         columns = [self._read_column(name, needed, i, frame) for i in range(len(needed.labels))]
         return self._check(name, needed, np.stack(columns, axis=1).reshape(-1, *shape))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Constant, ancestors
+from pytensor.sparse import SparseFromDense, SparseTensorType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from workbench.backends.pymc.density.training_rows import input_labels
@@ -21,6 +22,8 @@ from workbench.backends.pymc.predict.requirements import (
 )
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
+
+_MOST_SPARSE_CELLS = 2**27  # A budget of memory: 1 GB when written out in full.
 
 
 class NewRowSelector(RowSelector):
@@ -53,6 +56,8 @@ class NewRowSelector(RowSelector):
         """What replaces a leaf on new rows: a new latent, a new input or a constant."""
         if variable in self.graph.latent_names:
             return self._new_latent(self.graph.latent_names[variable], variable, axis)
+        if isinstance(variable.type, SparseTensorType):
+            return self._sparse_input(variable, axis)
         if variable in self.graph.model.data_vars:
             return self._new_input(variable.name, self.graph.data_values[variable], variable, axis)
         if variable in self._observed:
@@ -133,6 +138,19 @@ class NewRowSelector(RowSelector):
         if found.axis != axis:
             raise WorkbenchError(f"The model reads rows along two axes of {name!r}.")
         return found.new
+
+    def _sparse_input(self, variable: Any, axis: int) -> Any:
+        """A sparse design's rows are read, and checked, as a dense one's are."""
+        if variable not in self.graph.model.data_vars:
+            raise WorkbenchError(self._refusal_message(variable, data_names(self.graph, variable)))
+        values = self.graph.data_values[variable]
+        if np.prod(values.shape) > _MOST_SPARSE_CELLS:
+            raise WorkbenchError(
+                f"The sparse input {variable.name!r} has more than {_MOST_SPARSE_CELLS:,} cells, "
+                "too many to predict from. Pick effects by an index held in pm.Data."
+            )
+        new = self._new_input(variable.name, values.toarray(), pt.dmatrix(), axis)
+        return SparseFromDense(variable.format)(new)
 
     def _input_name(self, observed: ObservedInput) -> str:
         """An observed predictor goes by the name of the ``pm.Data`` that it observes, if any."""
