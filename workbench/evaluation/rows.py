@@ -82,11 +82,11 @@ def read_rows(y: Any, prediction: Any, clusters: Any, level: float) -> ScoredRow
     check_share("level", level)
     findings: Findings = ()
     if isinstance(prediction, Predictive):
-        y = prediction.observed if y is None else y
         clusters = prediction.clusters if clusters is None else clusters
         findings = gather(
             prediction.findings, _in_sample_findings(prediction), prediction.row_order_findings(y)
         )
+        y = prediction.true_outcomes(y)
     elif not regular_shape(prediction, "The prediction"):
         raise WorkbenchError(f"Give a prediction for each row, not a {type(prediction).__name__}.")
     if y is None:

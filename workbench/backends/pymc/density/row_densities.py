@@ -124,9 +124,12 @@ class RowDensities:
             return bool((drawn == np.round(drawn)).all())
         if self._has_factorial:
             return True
-        ends = np.outer([-np.inf, np.inf], np.ones(len(self.rows)))
-        summed, integrated = (self._mass(ends, whole)[0] for whole in (True, False))
-        return bool(np.allclose(summed, 1, atol=1e-4) and not np.allclose(integrated, 1, atol=1e-2))
+
+        def has_mass_one(starts: list[float], whole: bool) -> bool:
+            parts = self._mass(np.outer([*starts, np.inf], np.ones(len(self.rows))), whole)[0]
+            return bool((np.abs(parts[::-1].cumsum(axis=0) - 1) < 1e-3).all(axis=1).any())
+
+        return has_mass_one([-np.inf, -1, 0], True) and not has_mass_one([-np.inf, 0], False)
 
     def is_point_mass(self, y: Floats) -> Bools:
         """Whether the density jumps to a probability at y, coming from inside the data's range."""
