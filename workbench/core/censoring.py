@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings
 
 # The side of its recorded value on which a row's outcome lies.
@@ -84,9 +85,19 @@ class Censoring:
 
 
 def censored_sides(censoring: Censoring | None, y: Floats) -> tuple[Ints, Findings]:
-    """The side of ``y`` on which each row's outcome lies, and a warning if that is unknown."""
-    if censoring is None or (censoring.unread and censoring.known_beforehand):
-        return np.full(len(y), EXACT), ()
+    """The side of ``y`` on which each row's predicted outcome lies, and any doubt of that."""
+    exact = np.full(len(y), EXACT)
+    if censoring is None:
+        return exact, ()
+    if censoring.known_beforehand:
+        count = np.count_nonzero(censoring.sides(y))
+        message = (
+            f"In {count:,} of {plural(len(y), 'row')} the outcome is at the row's own limit, "
+            "and is predicted and scored as if it ended there. That is wrong if the limit only "
+            "ends the record, as follow-up does. In that case, make the limit infinite in the rows "
+            "that didn't reach it, and fit again."
+        )
+        return exact, (Finding("censoring-ignored", "warning", message),) * bool(count)
     if not censoring.unread:
         return censoring.sides(y), ()
     columns = [*censoring.status_columns, *censoring.limit_columns]
@@ -99,7 +110,7 @@ def censored_sides(censoring: Censoring | None, y: Floats) -> tuple[Ints, Findin
         "Some training outcomes were censored, and nothing says which of these rows are. All are "
         f"taken as uncensored, which is wrong if any is not. {cure}"
     )
-    return np.full(len(y), EXACT), (Finding("censoring-ignored", "warning", message),)
+    return exact, (Finding("censoring-ignored", "warning", message),)
 
 
 def _status_meanings(column: pd.Series, sides: Ints) -> dict[Hashable, int]:

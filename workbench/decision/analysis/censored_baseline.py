@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Floats
-from workbench.core.censoring import ABOVE, BELOW, Censoring
+from workbench.core.censoring import EXACT, Censoring, censored_sides
 from workbench.core.seeds import rng_for
 from workbench.decision.analysis.censored_losses import uncensored_losses
 from workbench.decision.losses.base import BoundLoss
@@ -15,10 +15,8 @@ from workbench.predictive.predictive import Predictive
 
 def impute_censored(y: Floats, censoring: Censoring | None) -> Floats:
     """Outcomes to choose an action by: each censored one is drawn from the Kaplan–Meier curve."""
-    if censoring is None or censoring.known_beforehand:
-        return y
-    sides, filled = censoring.sides(y), y
-    for side in (BELOW, ABOVE):
+    sides, filled = censored_sides(censoring, y)[0], y
+    for side in set(sides) - {EXACT}:
         times = side * y
         beyond = np.nextafter(times, np.inf)
         drawn = event_survival(times, sides == side).sample_from(beyond, rng_for(0, "censored"))

@@ -35,17 +35,10 @@ def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple
     losses, (sides, findings) = loss(y[:, None])[:, 0], censored_sides(predictive.censoring, y)
     if not sides.any():
         return losses, findings
-    whole = predictive.block(np.zeros(1, int)).dists[0].support == "integer"
+    whole = _is_count(predictive)
     least, most = _possible_losses(loss, y, sides, whole)
     hidden = least != most
     count = f"{hidden.sum():,} of {plural(len(y), 'row')}"
-    if predictive.censoring is not None and predictive.censoring.known_beforehand:
-        message = (
-            f"In {count} the outcome is at the row's own limit, and is costed as if it ended "
-            "there. That is wrong if the limit only ends the record, as follow-up does. In that "
-            "case, make the limit infinite in the rows that didn't reach it, and fit again."
-        )
-        return losses, (Finding("censoring-ignored", "warning", message),) * bool(hidden.any())
     losses = np.where(sides == EXACT, losses, least)
     if not hidden.any():
         return losses, ()
@@ -78,17 +71,13 @@ def possible_errors(
 ) -> tuple[Bools, Findings]:
     """Whether each row errs, or may have where censoring hides that. A guarantee then holds."""
     sides, findings = censored_sides(predictive.censoring, y)
-    censoring = predictive.censoring
-    if not sides.any() or censoring is None:
+    if not sides.any():
         return is_error(y), findings
 
     def errors(outcomes: Floats) -> Floats:
         return np.column_stack([is_error(column) for column in outcomes.T])
 
-    if censoring.known_beforehand:
-        return is_error(y), uncensored_losses(errors, predictive, y)[1]
-    whole = predictive.block(np.zeros(1, int)).dists[0].support == "integer"
-    surely, maybe = _possible_losses(errors, y, sides, whole)
+    surely, maybe = _possible_losses(errors, y, sides, _is_count(predictive))
     message = (
         f"Censoring hides whether {plural(int((maybe != surely).sum()), 'row')} erred, and all of "
         "them are counted as errors. So a certificate holds, but the error rates are too high and "
@@ -96,6 +85,10 @@ def possible_errors(
     )
     finding = Finding("censored-as-errors", "warning", message)
     return maybe.astype(bool), (finding,) * bool((maybe != surely).any())
+
+
+def _is_count(predictive: Predictive) -> bool:
+    return bool(predictive.block(np.zeros(1, int)).dists[0].support == "integer")
 
 
 def _possible_losses(loss: RowLoss, y: Floats, sides: Ints, whole: bool) -> tuple[Floats, Floats]:

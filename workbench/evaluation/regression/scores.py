@@ -131,7 +131,7 @@ def regression(
         scores = _pointwise_losses(truth, forecasts, delta, quantiles)
         sides, unknown = censored_sides(prediction.censoring, truth)
         rows = replace(rows, findings=gather(rows.findings, unknown))
-        if sides.any() and prediction.censoring and not prediction.censoring.known_beforehand:
+        if sides.any():
             return _score_censored(rows, forecasts, scores, sides, seed)
         extremes = _extreme_losses(numeric, forecasts, scores, _loss_functions(delta, quantiles))
         return _score_predictive(rows, forecasts, scores, extremes, intervals, seed)

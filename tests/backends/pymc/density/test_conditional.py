@@ -10,6 +10,7 @@ from predictives import from_dist
 from workbench.backends.pymc.density.conditional import DistributionReader
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import evaluate
+from workbench.core.errors import WorkbenchError
 from workbench.predictive.grid import quadrature_grid
 
 N = 40_000
@@ -47,10 +48,14 @@ def normal(y, mean, sd):
     return pm.logp(pm.Normal.dist(mean, sd), y)
 
 
-def assert_agrees(rv, samples=None, moments=True):
+def predictive_of(rv):
     reader = DistributionReader(rv, None)
-    dist = reader([x[None] for x in map(np.asarray, evaluate(reader.parameters, {}))], (1, 2))
-    samples, predictive = simulate(rv) if samples is None else samples, from_dist(dist)
+    values = [np.asarray(x)[None] for x in evaluate(reader.parameters, {})]
+    return from_dist(reader(values, (1, 2)))
+
+
+def assert_agrees(rv, samples=None, moments=True):
+    samples, predictive = simulate(rv) if samples is None else samples, predictive_of(rv)
     error = 5 * 0.5 / np.sqrt(len(samples))
     for level in (0.03, 0.5, 0.9):
         at = predictive.quantile(level).to_numpy()
@@ -140,6 +145,17 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("name", AWKWARD)
+QUICK = ("rounded", "float count", "count with no stated support", "hurdle", "moving support")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in AWKWARD]
+)
 def test_awkward_likelihoods(name):
     assert_agrees(AWKWARD[name]())
+
+
+def test_a_density_whose_mass_is_not_one_has_no_cdf():
+    rv = written(lambda y, m: 2 * normal(y, m, 1), lambda rng, m, size: rng.normal(m, 1, size))
+    with pytest.raises(WorkbenchError, match=r"total probability came to 0\.2821"):  # 1 / 2√π
+        predictive_of(rv).cdf(0)
