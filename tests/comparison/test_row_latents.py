@@ -14,8 +14,8 @@ from pytest import approx
 from scipy import optimize, special, stats
 
 import workbench as wb
+from workbench.comparison.cv.integrated_fit import integrate_latents
 from workbench.comparison.information_criteria import information_criteria
-from workbench.comparison.latents.integrated_fit import integrate_latents
 
 NORMAL, EVERY_ROW = stats.norm.logpdf, np.arange(ROWS)
 Y = np.where(EVERY_ROW == 3, 9, REAL)

@@ -1,6 +1,5 @@
 """AIC (Akaike, 1974), AICc (Hurvich and Tsai, 1989) and BIC (Schwarz, 1978)."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -76,13 +75,15 @@ def _marginal_likelihood(
     """
     structure = density.structure
     random = {*structure.imputed, *structure.learnt_priors, *structure.effects, *structure.discrete}
-    if not (isinstance(density, DensityWithTerms) and latents.own and random >= {*latents.own}):
+    if not (isinstance(density, DensityWithTerms) and latents.own) or latents.left:
         return None
-    if latents.left:
+    if not random.issuperset(latents.own):
         return None
     marginal = IntegratedDensity(density, latents, draws)
     left = tuple(name for name in latents.own if name in marginal.parameters)
-    if _uncountable_parameters(marginal.structure, left) or marginal.cost > _MOST_COST:
+    if _uncountable_parameters(marginal.structure, left) or not marginal.dim:
+        return None
+    if marginal.cost > _MOST_COST:
         return None
     for integrator in marginal.integrators:
         integrator.calibrate(spare_effort=1)  # Numerical derivatives magnify its errors.
@@ -114,7 +115,7 @@ def _criteria(density: WeightedDensity, best: Optimum, rows: int, discrete: bool
 def _maximise_likelihood(density: LogDensity, chains: Floats) -> Optimum:
     """The maximum over the coordinates that the likelihood uses, and so not hyperparameters."""
     check_dimension(chains.shape[-1])
-    draws = chains.reshape(math.prod(chains.shape[:2]), -1)
+    draws = chains.reshape(-1, chains.shape[-1])
     density = ensure_gradient(density, draws)
     probes = draws[:: max(1, len(draws) // 2)]
     unused = (density.gradients(probes)[1] == 0).all(axis=0)

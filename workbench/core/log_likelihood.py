@@ -13,7 +13,7 @@ from workbench.core.density import PosteriorSample, WeightedDensity
 # Enough rows for a steady median of their effective sizes, and few enough to cost nothing.
 _PROBED_ROWS = 12
 _SHORTEST_CHAIN = 8  # ArviZ needs four draws in each half of a chain.
-_BEYOND_CHANCE = 10  # Of S independent draws, the estimated efficiency has an sd of about 3 / √S.
+_BEYOND_CHANCE = 4  # Standard errors of the correlation between neighbouring independent draws.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +60,20 @@ class LogLikelihood:
         return values[np.ptp(values, axis=1) > 1e-9].reshape(-1, chains, self.draws // chains)
 
     def r_eff(self) -> float:
-        """The relative efficiency: the probed rows' median ESS over the number of draws.
+        """The relative efficiency: the probed rows' median ESS over the number of draws."""
+        return self.efficiency_of(self.probe) if len(self.probe) else 1.0
 
-        Draws that come without chains count as independent, unless they plainly aren't.
+    def efficiency_of(self, values: Floats) -> float:
+        """The median relative efficiency of the means of some quantities × chains × draws.
+
+        Draws that come without chains count as independent, unless neighbours are plainly alike.
         """
-        found = relative_efficiency(self.probe) if len(self.probe) else 1.0
-        return found if self.chains or found < 1 - _BEYOND_CHANCE / np.sqrt(self.draws) else 1.0
+        if values.shape[-1] < _SHORTEST_CHAIN or not np.ptp(values, axis=(1, 2)).all():
+            return 1.0
+        z = (values - values.mean((1, 2), keepdims=True)) / values.std((1, 2), keepdims=True)
+        alike = np.median((z[..., 1:] * z[..., :-1]).mean(axis=(1, 2)))
+        if not self.chains and alike < _BEYOND_CHANCE / np.sqrt(z[0].size):
+            return 1.0
+        from arviz_stats.base import array_stats
 
-
-def relative_efficiency(chains: Floats) -> float:
-    """The median ESS of the means of some quantities × chains × draws, over the number of draws."""
-    if chains.shape[-1] < _SHORTEST_CHAIN or not np.ptp(chains) > 0:
-        return 1.0
-    from arviz_stats.base import array_stats
-
-    ess = array_stats.ess((chains - chains.mean()) / chains.std(), method="mean")
-    return float(np.median(ess) / np.prod(chains.shape[-2:]))
+        return float(np.median(array_stats.ess(z, method="mean")) / z[0].size)

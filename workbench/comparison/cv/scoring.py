@@ -27,10 +27,10 @@ from workbench.comparison.cv.estimators.repair import (
 )
 from workbench.comparison.cv.estimators.total_mcse import waic_error
 from workbench.comparison.cv.estimators.unit_scores import METHODS, HeldOutScores
+from workbench.comparison.cv.integrated_fit import Integration, integrate_latents
 from workbench.comparison.cv.plain_refits import score_by_refits
 from workbench.comparison.cv.schemes import Future, Groups, LeaveOneOut, Plan, Scheme
 from workbench.comparison.cv.scores import CrossValidation, Loo, Score, total_error
-from workbench.comparison.latents.integrated_fit import Integration, integrate_latents
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, attribute_to, gather

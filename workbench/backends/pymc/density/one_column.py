@@ -13,7 +13,7 @@ from workbench.core.errors import WorkbenchError
 
 def one_column_axis(distribution: Any, shape: tuple[int, ...]) -> int | None:
     """The axis that holds the rows of an n × 1 or 1 × n outcome, or None for any other."""
-    if len(shape) != 2 or 1 not in shape or getattr(distribution.owner.op, "ndim_supp", 0):
+    if len(shape) != 2 or 1 not in shape or getattr(distribution.owner.op, "ndim_supp", None):
         return None
     return 0 if shape[1] == 1 else 1
 

@@ -1,6 +1,7 @@
 """The outcome of a likelihood whose rows are those of a Potential, and its rows of the frame."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,9 +21,8 @@ def potential_outcome(likelihood: Likelihood, frame: pd.DataFrame | None, side: 
     outcome = replace(unknown_outcome(index, frame is not None, name), side=side, reordered=stacked)
     if (column := potential_column(likelihood, frame)) is None:
         return outcome
-    values, measure = column.values, "density with point masses" if column.censored else "density"
-    if likelihood.targets:
-        values = np.concatenate([likelihood.values(), values])
+    values = np.concatenate([likelihood.values(), column.values])
+    measure: Any = "density with point masses" if column.censored else "density"
     is_count = column.is_count and not any(
         x.y.dtype.startswith("float") for x in likelihood.targets
     )
@@ -37,7 +37,7 @@ def potential_column(likelihood: Likelihood, frame: pd.DataFrame | None) -> Outc
     [columns, *more], observed = likelihood.potential_outcomes, likelihood.values()
     if more or likelihood.declarations.transform or observed.ndim > 1:
         return None
-    numbers = [] if frame is None else _numbers(frame)
+    numbers = _numbers(pd.DataFrame() if frame is None else frame)
     columns = [x for x in columns if likelihood.targets or x.censored < 1]
     if likelihood.targets or len(columns) > 1:
         columns = [

@@ -6,11 +6,12 @@ import numpy as np
 
 from workbench.comparison.cv.estimators.importance import batch_errors
 from workbench.core.arrays import Floats, Ints
-from workbench.core.log_likelihood import LogLikelihood, relative_efficiency
+from workbench.core.log_likelihood import LogLikelihood
 from workbench.parallel.threads import block_slices, thread_map
 
 # A budget of time: an error needs only a digit or two, so a large problem uses its first draws.
 _CELLS, _FEWEST_DRAWS = 2**24, 400
+_BEYOND_CHANCE = 1.35  # Three times the relative error of 40 batches' estimate, plus 1.
 
 
 def loo_noise(source: LogLikelihood, elpd: Floats, rows: Ints, *, all_draws: bool) -> Floats:
@@ -49,7 +50,9 @@ def _total_noise(
     draws = source.draws if all_draws else min(source.draws, max(_FEWEST_DRAWS, _CELLS // rows))
     parts = thread_map(lambda x: influence(source.first(x, draws), x), block_slices(rows, draws))
     total = sum(parts, np.zeros(draws))
-    chains = total.reshape(max(source.chains, 1) if draws == source.draws else 1, -1)
-    error = total.std(ddof=1) / np.sqrt(source.draws * relative_efficiency(chains))
-    batches = batch_errors(total)
-    return np.asarray(batches * error / (np.linalg.norm(batches) or 1))
+    chains = total.reshape(1, max(source.chains, 1) if draws == source.draws else 1, -1)
+    error = total.std(ddof=1) / np.sqrt(source.draws * source.efficiency_of(chains))
+    batches = batch_errors(total) / np.sqrt(draws * source.draws)
+    by_batches = np.linalg.norm(batches) or np.inf
+    # Chains that were interleaved show only in the batches.
+    return batches if by_batches > _BEYOND_CHANCE * error else batches * error / by_batches

@@ -26,7 +26,7 @@ _BEYOND_DRAWS = 5  # In posterior sd. A flat posterior ends within 3.5 of any of
 _FINITE_VARIANCE = 0.5  # Importance ratios have a finite variance only below this k.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class IntegratedFit:
     """A model's marginalised twin. It is refitted by sampling the ``model`` as it was written.
 
