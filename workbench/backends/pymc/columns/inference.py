@@ -35,7 +35,7 @@ class FrameColumn:
     series: pd.Series
 
     @property
-    def name(self) -> Hashable:
+    def name(self) -> Any:
         return self.series.name
 
     @cached_property
@@ -67,7 +67,7 @@ class FrameColumn:
         x = np.empty(0) if self.numbers is None else self.numbers
         rows = np.flatnonzero(np.isfinite(x))
         rows = rows[spread_rows(len(rows))]
-        return rows[np.argsort(x[rows])]
+        return np.asarray(rows[np.argsort(x[rows])])
 
     def take(self, rows: Any) -> "FrameColumn":
         return FrameColumn(self.series.iloc[rows])

@@ -136,8 +136,8 @@ def _fitted_readings(
     elif not own.counts_up and len(classes.model) == len(classes.frame):
         ranks, x = spread_rows(len(own.values), _FITTED_ROWS), column.sorted_numbers
         mine = replace(own, values=own.sorted_values[ranks])
-        found = (fit_numbers(mine, FrameColumn(pd.Series(side[ranks]))) for side in (x, x[::-1]))
-        yield from (recoding(pd.Series(column.numbers)) for recoding in found if recoding)
+        fits = (fit_numbers(mine, FrameColumn(pd.Series(side[ranks]))) for side in (x, x[::-1]))
+        yield from (recoding(pd.Series(column.numbers)) for recoding in fits if recoding)
     elif not own.counts_up and len(own.levels) >= _TELLING_VALUES:
         dropped = len(classes.frame) - len(classes.model)
         for scale in (SCALES["linear"], SCALES["log"]):

@@ -62,7 +62,7 @@ def match_rows(
 def _best_pairing(own: list[ModelColumn], frame: pd.DataFrame) -> tuple[MatchedRows | None, bool]:
     """Also whether it is beyond doubt. The first of ``own`` is the outcome, if that varies."""
     rows, columns = len(own[0].values), frame_columns(frame)
-    best, most = None, -1
+    best, most = None, -1.0
     for match in _pairings(own, frame, columns):
         same = rows == len(frame) and best is None
         explained, is_decisive = _explain(own, columns if same else frame_columns(match.table))
