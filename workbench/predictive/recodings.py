@@ -82,7 +82,7 @@ class LabelRecoding:
     def __call__(self, column: pd.Series) -> Floats:
         """The model's values. They are NaN for a label that no training row had."""
         positions, labels = column.factorize()
-        return np.array([self.codes.get(x, np.nan) for x in [*labels, None]], float).take(positions)
+        return np.asarray(np.take([self.codes.get(x, np.nan) for x in [*labels, None]], positions))
 
 
 type Recoding = NumericRecoding | LabelRecoding
