@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Floats
@@ -24,7 +23,7 @@ def alike_level_findings(levels: LevelsByColumn, training: pd.DataFrame) -> Find
 
 def empty_class_findings(outcome: str, classes: Sequence[Label], codes: Floats) -> Findings:
     """A note of the classes that no training row has."""
-    if not (empty := [classes[code] for code in np.setdiff1d(np.arange(len(classes)), codes)]):
+    if not (empty := [label for code, label in enumerate(classes) if code not in codes]):
         return ()
     message = (
         f"No training row has the class {listing(empty)} of {outcome!r}, so its probability is "
