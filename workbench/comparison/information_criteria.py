@@ -10,11 +10,11 @@ from workbench.comparison.latents.blocks import RowLatents, find_row_latents
 from workbench.comparison.latents.integrated_density import IntegratedDensity
 from workbench.comparison.maximum_findings import has_criteria, maximum_findings
 from workbench.core.arrays import Floats
-from workbench.core.density import DensityWithTerms, LogDensity, Structure, WeightedDensity
+from workbench.core.density import DensityWithTerms, LogDensity, WeightedDensity
 from workbench.core.errors import listing, plural
 from workbench.core.findings import Finding, Findings
 from workbench.numerics.maximum_likelihood import best_maximum
-from workbench.numerics.optimisation import Optimum, check_dimension
+from workbench.numerics.optimisation import Optimum, check_dimension, coordinate_labels
 
 _MOST_COST = 1e6  # A budget of about a minute: the search integrates at several hundred points.
 _LOST_MASS = 0.02  # A judgement: an error in the log-likelihood that AIC's one decimal hides.
@@ -48,7 +48,7 @@ def information_criteria(
     latents = RowLatents()
     if isinstance(density, DensityWithTerms):
         latents = find_row_latents(density, draws, groups=True)
-    uncountable = _uncountable_parameters(density.structure, latents.own)
+    uncountable = _uncountable_parameters(density, latents.own)
     if not uncountable:
         return _criteria(density, _maximise_likelihood(density, chains), rows, discrete)
     if not (marginal := _marginal_likelihood(density, latents, draws)):
@@ -81,7 +81,7 @@ def _marginal_likelihood(
         return None
     marginal = IntegratedDensity(density, latents, draws)
     left = tuple(name for name in latents.own if name in marginal.parameters)
-    if _uncountable_parameters(marginal.structure, left) or not marginal.dim:
+    if _uncountable_parameters(marginal, left) or not marginal.dim:
         return None
     if marginal.cost > _MOST_COST:
         return None
@@ -132,8 +132,9 @@ def _maximise_likelihood(density: LogDensity, chains: Floats) -> Optimum:
     return best_maximum(density, list(chains) if apart else [draws], draws)
 
 
-def _uncountable_parameters(structure: Structure, of_rows: tuple[str, ...]) -> Findings:
+def _uncountable_parameters(density: WeightedDensity, of_rows: tuple[str, ...]) -> Findings:
     """A finding if the model has latents that can't be counted as parameters."""
+    structure = density.structure
     kinds = {
         "are missing values, which can't be integrated out": structure.imputed,
         "are pooled by a fitted prior": structure.effects,
@@ -142,9 +143,11 @@ def _uncountable_parameters(structure: Structure, of_rows: tuple[str, ...]) -> F
     }
     for reason, names in kinds.items():
         if names:
+            labels = coordinate_labels(density)
+            shown = [labels[density.parameters[x].start].partition("[")[0] for x in names]
             message = (
                 f"AIC and BIC count parameters, which has no meaning here: those in "
-                f"{listing(names)} {reason}. Use LOO or the evidence."
+                f"{listing(shown)} {reason}. Use LOO or the evidence."
             )
             return (Finding("uncountable-parameters", "note", message),)
     return ()

@@ -25,7 +25,7 @@ def fit(family, shape):
         return values.reshape(shape)
 
     with pm.Model() as model:
-        FAMILIES[family](pm.Normal("b") * pm.Data("x", at(X[:, 0])), at)
+        FAMILIES[family](pm.Flat("b") * pm.Data("x", at(X[:, 0])), at)
     return with_any_draws(model, 30)
 
 
@@ -49,7 +49,7 @@ def test_it_scores_and_predicts_as_its_flat_twin(family, shape):
 @pytest.mark.parametrize("data", [np.asarray, lambda x: pm.Data("x", x)])
 def test_a_vector_of_means_is_not_broadcast_against_it(data):
     with pm.Model() as model:
-        pm.Normal("y", pm.Normal("b") * data(X[:, 0]), observed=REAL[:, None])
+        pm.Normal("y", pm.Flat("b") * data(X[:, 0]), observed=REAL[:, None])
     with pytest.raises(wb.WorkbenchError, match=r"shape \(23, 1\).*Flatten"):
         with_any_draws(model)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from pytensor.graph import rewrite_graph
 
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import evaluate
@@ -25,6 +26,8 @@ def check_one_column_outcomes(model: Any) -> None:
         if (axis := one_column_axis(rv, shape)) is None:
             continue
         if lengths := _parameter_lengths(rv, 1 - axis):
+            # An improper prior has a shape, but no draws.
+            lengths = rewrite_graph(lengths, include=("ShapeOpt", "canonicalize"), clone=True)
             rngs = dict.fromkeys(rng_inputs(lengths), np.random.default_rng(0))
             if (width := max(evaluate(lengths, rngs))) > 1:
                 raise WorkbenchError(
