@@ -78,7 +78,7 @@ def _deferring_copy(density: ModelDensity) -> ModelDensity:
 
 def _log_densities(density: ModelDensity, theta: Floats, weights: Floats | None) -> Floats:
     """The log prior and the weighted log-likelihood, as points × 2."""
-    return np.c_[density.log_prior(theta), density.log_likelihood(theta, weights)]
+    return np.column_stack([density.log_prior(theta), density.log_likelihood(theta, weights)])
 
 
 def _plain_log_densities(density: ModelDensity, theta: Floats, weights: Floats | None) -> Floats:

@@ -59,6 +59,10 @@ def _elemwise(op: Any, node: Any, batched: Flags) -> Step:
 @numpy_rule.register(basic.ScalarFromTensor)
 @numpy_rule.register(basic.TensorFromScalar)
 def _identity(op: Any, node: Any, batched: Flags) -> Step | None:
+    return _identity_step(batched)
+
+
+def _identity_step(batched: Flags) -> Step | None:
     return (lambda x, *_: x) if batched[0] or not any(batched) else None
 
 
@@ -213,7 +217,7 @@ def _check(op: Any, node: Any, batched: Flags) -> Step | None:
     """A failed check gives NaN for its own point, and doesn't raise for all of them."""
     if op.msg.startswith("support_shape"):
         # PyMC's check of a vector random walk's width always fails, and is rewritten away unused.
-        return _identity(op, node, batched)
+        return _identity_step(batched)
     if not any(batched) or not node.outputs[0].dtype.startswith("float"):
         return None
     ndim = getattr(node.outputs[0], "ndim", 0)
