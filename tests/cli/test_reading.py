@@ -105,6 +105,11 @@ def test_another_encoding_is_named_and_never_guessed(file, encoding):
     assert read_training(path, encoding=encoding).to_dict("list") == EXPECTED
 
 
+def test_spaces_may_separate_the_cells_of_a_csv_file(file):
+    path = file("glu bmi\n1 5\n2 6\n")
+    assert list(read_new_rows(path, Dialect(), {"glu": None})[1].glu) == [1, 2]
+
+
 def test_a_single_column_needs_no_separator(file):
     assert list(read_new_rows(file("glu\n1\n2\n"), Dialect(), {"glu": None})[1].glu) == [1, 2]
 

@@ -24,7 +24,8 @@ MOST_COLUMNS = 20_000  # A little past the 16,384 that a spreadsheet can hold.
 _HEADER_WITHIN = 50  # A judgement: no title is longer than this many rows.
 _SNIFFED_CHARACTERS = 10_000  # A budget of time, which the sniffer takes by the square.
 # Where two fit, the earlier wins: a comma is the likelier to be part of a name or a number.
-_SEPARATORS = {".csv": "\t;|,", ".tsv": "\t", ".txt": "\t;|, "}
+_SEPARATORS = "\t;|, "
+_USUAL_SEPARATOR = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _TOTALS = ("total", "totals", "grand total", "sum")
 _READ_ERRORS = (ValueError, csv.Error, zipfile.BadZipFile, ArrowException, CalamineError)
 
@@ -89,7 +90,7 @@ def read_table(path: Path, dialect: Dialect, wanted: Collection[str]) -> pd.Data
 
 def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
     """All of a file's cells, with any failure to read it turned into a message with a cure."""
-    readers = dict.fromkeys(_SEPARATORS, _read_text)
+    readers = dict.fromkeys(_USUAL_SEPARATOR, _read_text)
     readers |= {".parquet": _read_parquet, ".xlsx": _read_workbook}
     try:
         size = path.stat().st_size
@@ -119,7 +120,7 @@ def _read_text(path: Path, dialect: Dialect) -> pd.DataFrame:
     encoding = "utf-8-sig" if dialect.encoding in (None, "utf-8") else dialect.encoding
     with path.open(encoding=encoding, newline="") as file:
         lines = list(islice(file, dialect.skip_rows, None))
-    separator = dialect.separator or _sniff_separator(lines, _SEPARATORS[path.suffix.lower()])
+    separator = dialect.separator or _sniff_separator(lines, _USUAL_SEPARATOR[path.suffix.lower()])
     rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
     _check_grid_size(len(rows), max(map(len, rows), default=0))
     grid = pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
@@ -128,15 +129,15 @@ def _read_text(path: Path, dialect: Dialect) -> pd.DataFrame:
     return grid
 
 
-def _sniff_separator(lines: list[str], candidates: str) -> str:
-    """The candidate that splits the first lines evenly. If none does, the last."""
-    sniffer = csv.Sniffer()
+def _sniff_separator(lines: list[str], usual: str) -> str:
+    """The candidate that splits the first lines evenly. If none does, the usual one."""
+    sniffer, candidates = csv.Sniffer(), usual if usual == "\t" else _SEPARATORS
     sniffer.preferred = list(candidates)
     sample = [line.strip("\r\n") for line in lines[:_HEADER_WITHIN] if re.search(r"\w", line)]
     try:
         return sniffer.sniff("\n".join(sample)[:_SNIFFED_CHARACTERS], candidates).delimiter
     except csv.Error:
-        return candidates[-1]
+        return usual
 
 
 def _read_workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
