@@ -106,8 +106,11 @@ def test_a_rows_likelihood_is_its_marginal_one(make):
 
 
 def markov_labels(b, s):
-    label = pm.Bernoulli("z", 0.5, shape=ROWS)
-    pm.Potential("sticky", 1.0 * pt.eq(label[1:], label[:-1]))
+    def logp(z):
+        return pt.log([[0.9, 0.1], [0.1, 0.9]])[z[:-1], z[1:]].sum()
+
+    start = EVERY_ROW % 2
+    label = pm.CustomDist("z", logp=logp, shape=ROWS, dtype="int64", initval=start)
     pm.Normal("y", b * label, s, observed=Y)
 
 
@@ -122,6 +125,23 @@ def bounded_walk(b, s):
 def test_dependent_latents_that_a_row_can_rule_out_get_a_warning(make):
     found, _ = integrated(make)
     assert found.fit is None and [f.code for f in found.reweighting_findings] == ["row-latents"]
+
+
+def change_points(b, s):
+    early, late = pm.DiscreteUniform("at", 0, 149, shape=2, initval=[30, 100])
+    time = np.arange(150)
+    pm.Normal("y", b * (time > early) + 2 * (time > late), s, observed=np.resize(Y, 150))
+
+
+def chosen_inputs(b, s):
+    slopes = pm.Bernoulli("in", 0.5, shape=2) * pm.Normal("slopes", shape=2)
+    pm.Normal("y", b + X @ slopes, s, observed=Y)
+
+
+@pytest.mark.parametrize("make", [change_points, chosen_inputs])
+def test_discrete_parameters_of_all_rows_are_left_alone(make):
+    found, _ = integrated(make)
+    assert (found.fit, found.left, found.reweighting_findings) == (None, (), ())
 
 
 @pytest.mark.parametrize("layout", ["a row for each site", "a row for each visit"])

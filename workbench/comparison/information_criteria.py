@@ -6,15 +6,15 @@ import numpy as np
 
 from workbench.comparison.cv.diagnostics import potential_findings
 from workbench.comparison.evidence.density_wrappers import MarginalDensity, ensure_gradient
-from workbench.comparison.latents.blocks import RowLatents, find_row_latents
+from workbench.comparison.latents.blocks import RowLatents, find_row_latents, list_latents
 from workbench.comparison.latents.integrated_density import IntegratedDensity
 from workbench.comparison.maximum_findings import has_criteria, maximum_findings
 from workbench.core.arrays import Floats
 from workbench.core.density import DensityWithTerms, LogDensity, WeightedDensity
-from workbench.core.errors import listing, plural
+from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings
 from workbench.numerics.maximum_likelihood import best_maximum
-from workbench.numerics.optimisation import Optimum, check_dimension, coordinate_labels
+from workbench.numerics.optimisation import Optimum, check_dimension
 
 _MOST_COST = 1e6  # A budget of about a minute: the search integrates at several hundred points.
 _LOST_MASS = 0.02  # A judgement: an error in the log-likelihood that AIC's one decimal hides.
@@ -58,8 +58,8 @@ def information_criteria(
     if np.abs(marginal.log_prior_masses(best.point[None])).sum() > _LOST_MASS:
         return AicBic(findings=uncountable)
     message = (
-        f"AIC and BIC maximise the likelihood with {listing(marginal.integrated)} integrated out, "
-        "and don't count those values as parameters."
+        f"AIC and BIC maximise the likelihood with {list_latents(density, marginal.integrated)} "
+        "integrated out, and don't count those values as parameters."
     )
     return replace(
         found, findings=(*found.findings, Finding("latents-integrated", "note", message))
@@ -143,11 +143,9 @@ def _uncountable_parameters(density: WeightedDensity, of_rows: tuple[str, ...]) 
     }
     for reason, names in kinds.items():
         if names:
-            labels = coordinate_labels(density)
-            shown = [labels[density.parameters[x].start].partition("[")[0] for x in names]
             message = (
                 f"AIC and BIC count parameters, which has no meaning here: those in "
-                f"{listing(shown)} {reason}. Use LOO or the evidence."
+                f"{list_latents(density, names)} {reason}. Use LOO or the evidence."
             )
             return (Finding("uncountable-parameters", "note", message),)
     return ()

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from workbench.comparison.cv.estimators.pointwise import psis_loo
-from workbench.comparison.latents.blocks import RowLatents, find_row_latents
+from workbench.comparison.latents.blocks import RowLatents, find_row_latents, list_latents
 from workbench.comparison.latents.integrated_density import IntegratedDensity
 from workbench.core.arrays import Floats
 from workbench.core.density import DensityWithTerms, PosteriorSample
@@ -140,10 +140,10 @@ def _reweighting_findings(
     if not (names := [x for x in left if x in density.structure.discrete or is_bounded(x)]):
         return ()
     message = (
-        f"The values of {listing(names)} belong to single rows or small groups, and can't be "
-        "integrated out: they may depend on one another, or be too many. A row can all but rule "
-        "some of them out, so LOO and WAIC are probably too high, whatever Pareto k says. Use "
-        "validation=wb.cv.kfold(10)."
+        f"The values of {list_latents(density, names)} belong to single rows or small groups, and "
+        "can't be integrated out: they may depend on one another, or be too many. A row can all "
+        "but rule some of them out, so LOO and WAIC are probably too high, whatever Pareto k "
+        "says. Use validation=wb.cv.kfold(10)."
     )
     return (Finding("row-latents", "warning", message),)
 
@@ -152,8 +152,9 @@ def _findings(fit: IntegratedFit, latents: RowLatents, errors: Floats) -> Iterat
     if names := [name for name in latents.own if name not in latents.left]:
         thinned = f" To save time, one draw in {fit.stride} is used." if fit.stride > 1 else ""
         message = (
-            f"The values of {listing(names)} belong to single rows or small groups, and are "
-            f"integrated out, so that no row's score sees a latent that was fitted to it.{thinned}"
+            f"The values of {list_latents(fit.model.density, names)} belong to single rows or "
+            "small groups, and are integrated out, so that no row's score sees a latent that was "
+            f"fitted to it.{thinned}"
         )
         yield Finding("latents-integrated", "note", message)
     if len(rows := fit.outcome.index[errors > _LARGEST_ERROR]):

@@ -3,7 +3,7 @@
 A block is one row's own latents, or a group's discrete ones, with every term that depends on them.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -15,8 +15,10 @@ from scipy.sparse import csgraph
 
 from workbench.comparison.latents.dependence import MOST_STATES, Prober
 from workbench.core.arrays import Floats, Ints
-from workbench.core.density import DensityWithTerms
+from workbench.core.density import DensityWithTerms, LogDensity
+from workbench.core.errors import listing
 from workbench.numerics.adaptive_trapezoid import MOST_DIMENSIONS
+from workbench.numerics.optimisation import coordinate_labels
 
 _MOST_ROWS = 50  # A budget of time: a group's latent is summed once more for each of its rows.
 _MOST_TERMS = 50  # A judgement: a latent with more measurements than this is hardly a row's.
@@ -113,6 +115,12 @@ def find_row_latents(density: DensityWithTerms, draws: Floats, *, groups: bool) 
     left = {x.name for x in refused if x.name in own or x.name in structure.discrete}
     blocks = _gather_blocks(accepted, prober.supports, dict(zip(names, sizes, strict=True)))
     return RowLatents(tuple(blocks), own, tuple(name for name in rows_of if name in left))
+
+
+def list_latents(density: LogDensity, names: Iterable[str]) -> str:
+    """Some latents for a message, as the fit's table calls them."""
+    labels = coordinate_labels(density)
+    return listing([labels[density.parameters[x].start].partition("[")[0] for x in names])
 
 
 def _rows_by_coordinate(

@@ -76,7 +76,9 @@ class Prober:
         """Tests × terms: whether each term changes when a test's ``members`` are moved."""
         place, before = self._places[name], terms(point[None])
         if name in self.supports:
-            moved = _shift(point, self._places, {name: self.supports[name]}, 1)
+            # By any distance, as a change point's one step would show only one of its rows.
+            by = int(self._rng.integers(1, max(len(self.supports[name]), 2)))
+            moved = _shift(point, self._places, {name: self.supports[name]}, by)
         else:
             moved = point + move * self._steps * self._rng.uniform(0.3, 1, len(point))
 
@@ -138,8 +140,11 @@ def _support(density: DensityWithTerms, name: str, draws: Floats) -> Ints:
         return np.asarray((highest > _NEGLIGIBLE) | (near & (highest > -np.inf)))
 
     reach = np.unique(np.geomspace(1, MOST_STATES, 40).astype(int))
-    below, above = (
-        reach[min(possible(x).sum(), len(reach) - 1)] for x in (low - reach, high + reach)
-    )
+    try:
+        below, above = (
+            reach[min(possible(x).sum(), len(reach) - 1)] for x in (low - reach, high + reach)
+        )
+    except IndexError:  # A hand-written prior looks the value up in a table.
+        return np.arange(low, high + 1)
     values = np.arange(low - below, min(high + above, low + MOST_STATES) + 1)
     return np.asarray(values[possible(values) | ((values >= low) & (values <= high))])
