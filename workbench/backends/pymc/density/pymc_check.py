@@ -23,8 +23,9 @@ from workbench.core.arrays import Floats
 from workbench.core.findings import Finding, Findings
 from workbench.parallel.graph_lock import GRAPH_LOCK
 
-# A budget of time: past this, one point is checked, as each row can take some microseconds.
-_MANY_ROWS = 50_000
+# Budgets of time, as PyTensor's Python code takes about 3 microseconds for each row at each point.
+# Past the first, one point is checked, and past the second none.
+_MANY_ROWS, _MOST_ROWS = 20_000, 300_000
 # Relative, and well above rounding. PyTensor keeps single precision where this library doesn't.
 _TOLERANCE, _SINGLE_TOLERANCE = 1e-6, 1e-3
 
@@ -35,7 +36,8 @@ def check_against_pymc(density: ModelDensity) -> ModelDensity:
     The rows get random weights, so that their terms are compared one by one.
     """
     graph, rng = density.graph, np.random.default_rng(0)
-    if rng_inputs(list(graph.terms.values())):  # A simulated density never repeats itself.
+    is_random = bool(rng_inputs(list(graph.terms.values())))
+    if is_random or density.rows > _MOST_ROWS:
         return density
     # The first point is PyMC's initial one, which is valid even where the support is narrow.
     spread = np.array([0.0, 0.3, 1.0] if density.rows < _MANY_ROWS else [0.3])[:, None]
