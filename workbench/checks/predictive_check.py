@@ -95,6 +95,11 @@ def check_replications(
         name: The model, to which the check's own findings are attributed.
         findings: The fit's findings, which the check carries on.
     """
+    if not outcome.values.size:
+        raise WorkbenchError(
+            "A predictive check needs the outcome and its distribution, which a Potential doesn't "
+            "give. Write the likelihood as one observed variable."
+        )
     observed, plot = _compute_statistics(outcome, outcome.values, statistics), outcome_plot(outcome)
     if undefined := [label for label, value in observed.items() if np.isnan(value)]:
         raise WorkbenchError(f"The statistic {listing(undefined)} is NaN for the data. Change it.")

@@ -27,7 +27,7 @@ type RowLoss = Callable[[Floats], Floats]
 _KNOTS = 64  # A judgement: the model's part only reduces the error, so it may be rough.
 _ROUGH_DRAWS = 16  # Likewise.
 _FAR = np.geomspace(1e-3, 1e6, 28)  # How far past the data a loss is tried, in their ranges.
-_FEWEST_FOLLOWED = 20  # By simulation: with fewer rows at the horizon, the interval falls short.
+_FEWEST_FOLLOWED = 10  # The usual least number at risk at which a Kaplan–Meier curve is read.
 
 
 def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple[Floats, Findings]:

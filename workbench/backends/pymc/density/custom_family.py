@@ -64,9 +64,20 @@ def custom_family(rv: Any) -> Callable[..., NumericDistribution]:
 
     def numpy_function(graph: Any, finish: Callable[[Floats], Floats]) -> Callable[..., Floats]:
         function = BatchedFunction([y, *cells], [], [graph], {})
-        return lambda at, *values: finish(
-            function(at.reshape(-1, *y.type.shape), *flatten(values, at.shape))[0].reshape(at.shape)
-        )
+        checked = False
+
+        def run(at: Floats, *values: Floats) -> Floats:
+            nonlocal checked
+            arguments = at.reshape(-1, *y.type.shape), *flatten(values, at.shape)
+            if not checked and function(*(x[:1] for x in arguments))[0].size != 1:
+                raise WorkbenchError(
+                    "The likelihood's logp reads data that are not among its parameters, so it "
+                    "can't predict a row. Pass them to the CustomDist as parameters."
+                )
+            checked = True
+            return finish(function(*arguments)[0].reshape(at.shape))
+
+        return run
 
     def sample(rng: Rng, *values: Floats) -> Floats:
         shape = values[0].shape[:2]

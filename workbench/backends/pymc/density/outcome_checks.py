@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
 
 from workbench.backends.pymc.density.censoring import CensoredLikelihood, read_censoring
 from workbench.backends.pymc.density.nested_distributions import (
@@ -20,10 +22,12 @@ from workbench.backends.pymc.density.row_densities import (
 )
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.op_types import CensoredRV, family, is_hurdle
+from workbench.backends.pymc.graph.row_selection import RowSelector
 from workbench.core.arrays import Floats
 from workbench.core.censoring import EXACT
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings
+from workbench.parallel.graph_lock import GRAPH_LOCK
 
 _MASS_TOLERANCE = 2e-3  # A judgement: 20 times the quadrature's, and 1 nat in 500 rows.
 _SIMULATED, _SIMULATED_ROWS = 4000, 4  # A share of so many outcomes has an se of at most 0.008.
@@ -34,7 +38,7 @@ _LEVELS = (0.02, 0.15, 0.35, 0.5, 0.65, 0.85, 0.98)
 @np.errstate(all="ignore")
 def dominating_measure(graph: ModelGraph, name: str) -> Any:
     """Whether a variable's likelihood is a mass or a density. Only like can be compared."""
-    rv, y = graph.distributions[name], graph.data_values[graph.observed[name]]
+    rv, y = _observed(graph, name)
     parts = list(all_distributions(rv))
     innermost = [part for part in parts if not inner_distributions(part)]
     if not any(part.dtype.startswith("float") for part in innermost):
@@ -60,8 +64,9 @@ def dominating_measure(graph: ModelGraph, name: str) -> Any:
 def outcome_findings(graph: ModelGraph, point: Floats) -> Findings:
     """Notes on what is predicted, and warnings of a ``logp`` that is wrong at a posterior draw."""
     findings: list[Finding] = []
-    for name, placeholder in graph.observed.items():
-        rv, y = graph.distributions[name], graph.data_values[placeholder]
+    for variable in graph.observed:
+        rv, y = _observed(graph, variable)
+        name = graph.missing[variable].name if variable in graph.missing else variable
         if not _has_rows(rv):
             continue
         censored = read_censoring(graph, rv, y)
@@ -71,6 +76,16 @@ def outcome_findings(graph: ModelGraph, point: Floats) -> Findings:
         if has_written_logp(rv) and (rows := row_densities(graph, censored.predicted, y, point)):
             findings += [*_mass_warning(name, rows, y.size)] or _disagreements(name, rows)
     return tuple(findings)
+
+
+def _observed(graph: ModelGraph, name: str) -> tuple[Any, Floats]:
+    """A variable's distribution on the rows that aren't missing, and their values."""
+    rv, missing = graph.distributions[name], graph.missing.get(name)
+    if missing and isinstance(rv.owner.op, PartialObservedRV) and missing.is_observed.ndim == 1:
+        kept = pt.constant(np.flatnonzero(missing.is_observed))
+        with GRAPH_LOCK:
+            rv = RowSelector(graph, kept).take(rv.owner.inputs[0])
+    return rv, graph.data_values[graph.observed[name]]
 
 
 def _has_rows(rv: Any) -> bool:

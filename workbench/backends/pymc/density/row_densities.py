@@ -96,7 +96,7 @@ class RowDensities:
         """What ``logcdf`` says, or None without one."""
         try:
             return np.exp(self._evaluate(self._build(pm.logcdf, self._selects), y))
-        except NotImplementedError:
+        except Exception:  # There is none, or the user's fails.
             return None
 
     def sample(self, count: int, rows: Ints) -> Floats | None:
@@ -224,6 +224,7 @@ def row_densities(
     """None where the rows have no densities of their own, as when a ``logp`` ties them together."""
     try:
         found = RowDensities(graph, rv, observed, point, rows)
+        found.log_density(np.array([-np.inf, -1e30, -1, 0, 1e30, np.inf])[:, None] + found.y * 0)
         alone = np.eye(len(found.y), dtype=bool)
         moved = found.log_density(np.where(alone, np.roll(found.y, 1), found.y))
         return found if (np.isclose(moved, found.log_density(found.y)) | alone).all() else None
