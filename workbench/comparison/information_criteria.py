@@ -7,7 +7,7 @@ import numpy as np
 from workbench.comparison.cv.diagnostics import potential_findings
 from workbench.comparison.evidence.density_wrappers import MarginalDensity, ensure_gradient
 from workbench.comparison.latents.blocks import RowLatents, find_row_latents, list_latents
-from workbench.comparison.latents.integrated_density import IntegratedDensity
+from workbench.comparison.latents.integrated_density import DensityWithoutLatents
 from workbench.comparison.maximum_findings import has_criteria, maximum_findings
 from workbench.core.arrays import Floats
 from workbench.core.density import DensityWithTerms, LogDensity, WeightedDensity
@@ -68,7 +68,7 @@ def information_criteria(
 
 def _marginal_likelihood(
     density: WeightedDensity, latents: RowLatents, draws: Floats
-) -> IntegratedDensity | None:
+) -> DensityWithoutLatents | None:
     """The density with its latents integrated out, if that leaves only parameters to count.
 
     A fixed prior on a number for each row may be meant as a prior, and not as likelihood.
@@ -79,7 +79,7 @@ def _marginal_likelihood(
         return None
     if not random.issuperset(latents.own):
         return None
-    marginal = IntegratedDensity(density, latents, draws)
+    marginal = DensityWithoutLatents(density, latents, draws)
     left = tuple(name for name in latents.own if name in marginal.parameters)
     if _uncountable_parameters(marginal, left) or not marginal.dim:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 
 from workbench.comparison.cv.estimators.pointwise import psis_loo
 from workbench.comparison.latents.blocks import RowLatents, find_row_latents, list_latents
-from workbench.comparison.latents.integrated_density import IntegratedDensity
+from workbench.comparison.latents.integrated_density import DensityWithoutLatents
 from workbench.core.arrays import Floats
 from workbench.core.density import DensityWithTerms, PosteriorSample
 from workbench.core.errors import listing, plural
@@ -35,7 +35,7 @@ class IntegratedFit:
     """
 
     model: HasDensity
-    density: IntegratedDensity
+    density: DensityWithoutLatents
     stride: int
     name: str
     seed: int
@@ -87,7 +87,7 @@ def _integrate(model: HasDensity, base: DensityWithTerms, groups: bool) -> Integ
     unchanged = Integration(None, left, (), _reweighting_findings(base, theta, left))
     if not latents.blocks or not (latents.own or _lone_rows_are_influential(model, latents)):
         return unchanged
-    density = IntegratedDensity(base, latents, theta)
+    density = DensityWithoutLatents(base, latents, theta)
     fewest = min(len(theta), _FEWEST_DRAWS)
     if density.cost * fewest > _MOST_COST:
         return unchanged
@@ -108,7 +108,9 @@ def _integrate(model: HasDensity, base: DensityWithTerms, groups: bool) -> Integ
     )
 
 
-def _project(sample: PosteriorSample, density: IntegratedDensity, stride: int) -> PosteriorSample:
+def _project(
+    sample: PosteriorSample, density: DensityWithoutLatents, stride: int
+) -> PosteriorSample:
     chains = np.ascontiguousarray(density.project(sample.chains[:, ::stride]))
     return replace(sample, chains=chains, r_eff=min(sample.r_eff * stride, max(sample.r_eff, 1)))
 

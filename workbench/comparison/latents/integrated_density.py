@@ -25,7 +25,7 @@ from workbench.parallel.threads import block_slices
 _REMEMBERED = 24  # Results by draws × rows: enough for the scores and predictions of ten folds.
 
 
-class IntegratedDensity:
+class DensityWithoutLatents:
     """The ``WeightedDensity`` of the other parameters, with some ``latents`` integrated out.
 
     The latents' priors count as likelihood. Where rows share a latent, a row's pointwise
@@ -157,7 +157,7 @@ class IntegratedDensity:
         """Not offered: simulate from the model as it was written."""
         raise WorkbenchError("A model with its latents integrated out can't be simulated.")
 
-    def with_outcomes(self, values: Floats) -> "IntegratedDensity":
+    def with_outcomes(self, values: Floats) -> "DensityWithoutLatents":
         """Not offered: the grids were fitted to the observed outcomes."""
         raise WorkbenchError("A model with its latents integrated out can't take other outcomes.")
 

@@ -55,4 +55,5 @@ def _total_noise(
     batches = batch_errors(total) / np.sqrt(draws * source.draws)
     by_batches = np.linalg.norm(batches) or np.inf
     # Chains that were interleaved show only in the batches.
-    return batches if by_batches > _BEYOND_CHANCE * error else batches * error / by_batches
+    scale = 1 if by_batches > _BEYOND_CHANCE * error else error / by_batches
+    return np.asarray(batches * scale)
