@@ -119,9 +119,10 @@ def loo_findings(
     if len(left := table["pareto_k"][by_psis & ~table["reliable"]].sort_values(ascending=False)):
         advice = _advice(len(left), scheme, model, latents)
         message = (
-            f"Pareto k is above {loo.threshold:.2f} in {len(left):,} of {plural(len(table), 'row')} "
-            f"({listing(left.index)}; the largest is {left.iloc[0]:.2f}), so elpd is probably too "
-            f"high, by more than its Monte Carlo error. {advice}"
+            f"Pareto k is above {loo.threshold:.2f} in {len(left):,} of "
+            f"{plural(len(table), 'row')} ({listing(left.index)}; the largest is "
+            f"{left.iloc[0]:.2f}), so elpd is probably too high, by more than its Monte Carlo "
+            f"error. {advice}"
         )
         yield Finding("pareto-k", "warning", message)
     elif loo.flexible and by_psis.sum() > _FEW_ROWS:
