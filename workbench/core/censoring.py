@@ -70,7 +70,7 @@ class Censoring:
                 limits[side] = np.where(np.isfinite(values), values, limits[side])
         for name, meanings in self.status_columns.items():
             if name in rows and None not in (sides := [meanings.get(x) for x in rows[name]]):
-                limits = {s: np.where(np.equal(sides, s), recorded, x) for s, x in limits.items()}
+                limits = {s: np.where(np.array(sides) == s, recorded, x) for s, x in limits.items()}
                 unread = False
         return replace(self, lower=limits[BELOW], upper=limits[ABOVE], unread=unread)
 

@@ -80,7 +80,7 @@ def _stated_end(many: CustomDistribution, samples: Floats, atoms: list[Floats], 
         if many.kind == "integer"
         else np.ptp(np.quantile(samples, [0.02, 0.98], axis=0), axis=0) / 40
     )
-    for place in (0.0, 1.0, *atoms):
+    for place in (np.zeros(1), np.ones(1), *atoms):
         if not (way * (samples - place) > 0).any():
             beyond = np.exp(many.log_density(np.nan_to_num(place) + way * step)) * step
             if np.where(np.isnan(place), 0, beyond).sum() > _SURELY_SEEN:

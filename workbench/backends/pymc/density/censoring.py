@@ -86,9 +86,8 @@ def _limits(graph: ModelGraph, rv: Any, observed: Floats) -> list[tuple[Any, Flo
         if isinstance(part.owner.op, CensoredRV):
             for variable, side in zip(part.owner.inputs[1:], (BELOW, ABOVE), strict=True):
                 if graph.is_data(variable) and variable.ndim <= observed.ndim:
-                    found.append(
-                        (variable, *by_row(graph, graph.start, [variable], observed), side)
-                    )
+                    [values] = by_row(graph, graph.start, [variable], observed)
+                    found.append((variable, values, side))
     for variable, values in _custom_inputs(graph, rv, observed).items():
         for side in (BELOW, ABOVE):
             bounds = (values == y).any() and (side * (values - y) >= 0).all()

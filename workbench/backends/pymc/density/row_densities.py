@@ -183,7 +183,7 @@ class RowDensities:
 
         def density(y: Floats, log_width: Floats) -> Floats:
             logs = self.log_density(np.round(y) if whole else y) + log_width
-            return np.nan_to_num(np.exp(np.minimum(logs, 50)))
+            return np.asarray(np.nan_to_num(np.exp(np.minimum(logs, 50))))
 
         steps = np.linspace(-AXIS_LIMIT, AXIS_LIMIT, 17)[:, None, None] + np.zeros(axis.lower.shape)
         panels = integrate(lambda v: density(*axis.outcome(v)), steps, 1e-4)
