@@ -146,6 +146,6 @@ def _symbolic_distribution(op: Any, node: Any, axis: int) -> Axes | None:
 @input_axes.register(CensoredRV)
 @input_axes.register(TruncatedRV)
 def _censored_or_truncated(op: Any, node: Any, axis: int) -> Axes:
-    skipped = 2 if isinstance(op, TruncatedRV) else 0  # The base's generator and size.
-    ndims = [0] * skipped + [getattr(x, "ndim", 0) for x in node.inputs[skipped:]]
+    size = op.base_rv_op.size_param(node) if isinstance(op, TruncatedRV) else None
+    ndims = [0 if x is size else getattr(x, "ndim", 0) for x in node.inputs]
     return _broadcast_axes(ndims, op.batch_ndim(node), axis)

@@ -100,7 +100,7 @@ class RowSelector:
 
     def _rebuild_distribution(self, variable: Any, axis: int, inputs: list[Any]) -> Any:
         node, op = variable.owner, variable.owner.op
-        size = node.inputs[1] if isinstance(op, TruncatedRV) else op.size_param(node)
+        size = (op.base_rv_op if isinstance(op, TruncatedRV) else op).size_param(node)
         if size is not None and not isinstance(size.type, NoneTypeT):
             lengths = [size[i] for i in range(op.batch_ndim(node))]
             lengths[axis] = self.rows.shape[0]
