@@ -29,7 +29,14 @@ def poisson(y):
 
 def test_the_replicated_mean_of_a_normal_location(monkeypatch):
     fit, n = normal_location(1, 0.5)[0], len(Y)
-    monkeypatch.setattr(pytensor, "function", lambda *_, **__: pytest.fail("It compiled."))
+    function = pytensor.function
+
+    def interpreted(*arguments, mode=None, **options):
+        if not isinstance(getattr(mode, "linker", None), pytensor.link.basic.PerformLinker):
+            pytest.fail("It compiled.")
+        return function(*arguments, mode=mode, **options)
+
+    monkeypatch.setattr(pytensor, "function", interpreted)
     variance = 1 / (4 + n)
     posterior = stats.norm(variance * (4 + Y.sum()), np.sqrt(variance + 1 / n))
     prior = stats.norm(1, np.sqrt(0.25 + 1 / n))
