@@ -22,7 +22,7 @@ from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, gather, serious_findings
 from workbench.core.model import HasPrior, require
 from workbench.core.seeds import derive_seed
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 from workbench.numerics.psis import pareto_smooth
 
 # From five times narrower to five times wider: as far as two analysts' priors plausibly differ.

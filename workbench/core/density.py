@@ -13,7 +13,7 @@ from workbench.core.findings import Findings
 
 if TYPE_CHECKING:
     from workbench.distributions.conditional import Conditional
-    from workbench.numerics.log_integral import LogIntegral
+    from workbench.numerics.integration.log_integral import LogIntegral
 
 
 class LogDensity(Protocol):

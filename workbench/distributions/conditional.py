@@ -10,7 +10,7 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError
-from workbench.numerics.quadrature import (
+from workbench.numerics.integration.quadrature import (
     IntegratedDensity,
     Rule,
     count_rule,

@@ -15,7 +15,7 @@ from workbench.distributions.conditional import (
     has_unit_mass,
     missing_mass_error,
 )
-from workbench.numerics.quadrature import (
+from workbench.numerics.integration.quadrature import (
     MAX_COUNTS,
     IntegratedDensity,
     Rule,

@@ -13,7 +13,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.distributions.conditional import NumericDistribution
 from workbench.distributions.custom import CustomDistribution
 from workbench.distributions.derived import FiniteMixture, PointMass
-from workbench.numerics.quadrature import is_jump
+from workbench.numerics.integration.quadrature import is_jump
 
 _SAMPLES = 1000  # For each row. A point mass of 1% then comes up twice in all but 1 row in 2,000.
 _SURELY_SEEN = 12  # Where so many outcomes are expected, none comes up once in 160,000.

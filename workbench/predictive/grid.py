@@ -20,7 +20,11 @@ from workbench.distributions.conditional import (
 )
 from workbench.distributions.custom import CustomDistribution
 from workbench.distributions.derived import Exponentiated, PointMass
-from workbench.numerics.quadrature import AXIS_LIMIT, QuadratureAxis, transformed_density
+from workbench.numerics.integration.quadrature import (
+    AXIS_LIMIT,
+    QuadratureAxis,
+    transformed_density,
+)
 from workbench.numerics.roots import ROUNDING
 from workbench.predictive.blocks import ModelDraws, RowBlock
 

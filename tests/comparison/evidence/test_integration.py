@@ -9,7 +9,7 @@ from scipy import signal, special, stats
 from workbench.comparison.evidence.integration import Integrand
 from workbench.comparison.evidence.tempering import TemperingPath, run_smc
 from workbench.core.findings import Finding
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 
 UNIT_MASS = LogIntegral(0.0, 0.0)
 

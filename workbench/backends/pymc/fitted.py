@@ -9,9 +9,9 @@ import pandas as pd
 
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.columns.sources import ColumnSources, encode_outcome, outcome_sources
-from workbench.backends.pymc.density.outcome_checks import outcome_findings
-from workbench.backends.pymc.density.training_rows import outcome_column
+from workbench.backends.pymc.columns.training_rows import outcome_column
 from workbench.backends.pymc.density.weighted import ModelDensity
+from workbench.backends.pymc.distribution.checks import outcome_findings
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.predict.ignored_inputs import check_ignored_inputs
 from workbench.backends.pymc.predict.inputs import recoding_findings

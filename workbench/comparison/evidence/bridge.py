@@ -11,7 +11,7 @@ from workbench.comparison.evidence.proposals import BatchFn, Elliptical, best_fi
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, plural
 from workbench.core.findings import Finding
-from workbench.numerics.log_integral import MAX_RELIABLE_MCSE, LogIntegral
+from workbench.numerics.integration.log_integral import MAX_RELIABLE_MCSE, LogIntegral
 
 FEWEST_DRAWS = 16  # In each chain. Half enter the bridge, and split R-hat needs halves of 4.
 _QUICK_DRAWS = 200  # Enough where the posterior is nearly normal, as its ratios then barely vary.

@@ -24,7 +24,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.findings import attribute_to, gather
 from workbench.core.model import Adapter, HasPrior, require
 from workbench.core.seeds import derive_seed, rng_for
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 from workbench.numerics.optimisation import Optimum, check_dimension, find_mode
 
 METHODS = ("auto", "bridge", "tempered", "laplace")

@@ -17,7 +17,7 @@ from workbench.core.arrays import Floats, Rng
 from workbench.core.density import LogDensity
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings, serious_findings
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 
 _MINOR_SHARE = 0.05  # A judgement: Laplace's approximation serves for modes with this little mass.
 _STARTS = 16  # A budget of time. A basin with a fifth of the prior is missed once in 35.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.core.findings import Finding
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 from workbench.numerics.optimisation import Optimum
 
 _TOLERANCE = 0.3  # A factor of 1.35 in a Bayes factor, which seldom changes its reading.

@@ -8,7 +8,7 @@ from scipy import special
 
 from workbench.comparison.evidence.proposals import BatchFn, Elliptical, fit_moments
 from workbench.core.arrays import Floats, Rng
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 from workbench.numerics.psis import pareto_smooth
 
 _DRAWS = 16_000  # Gives an error under 0.01 where the weights' sd is below their mean.

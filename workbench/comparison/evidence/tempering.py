@@ -18,7 +18,7 @@ from workbench.comparison.evidence.proposals import BatchFn, Elliptical
 from workbench.core.arrays import Floats, Rng
 from workbench.core.density import LogDensity
 from workbench.core.findings import Finding
-from workbench.numerics.log_integral import MAX_RELIABLE_MCSE, LogIntegral
+from workbench.numerics.integration.log_integral import MAX_RELIABLE_MCSE, LogIntegral
 
 type DrawFn = Callable[[int, Rng], Floats]
 type _Terms = Callable[[Floats], tuple[Floats, Floats]]

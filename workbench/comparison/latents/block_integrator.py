@@ -7,7 +7,7 @@ import numpy as np
 from workbench.comparison.latents.blocks import Blocks
 from workbench.core.arrays import Bools, Floats, Ints, Rng
 from workbench.core.density import DensityWithTerms
-from workbench.numerics.adaptive_trapezoid import (
+from workbench.numerics.integration.adaptive_trapezoid import (
     MOST_DIMENSIONS,
     LogIntegrals,
     log_integrals,

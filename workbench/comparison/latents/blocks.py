@@ -17,7 +17,7 @@ from workbench.comparison.latents.dependence import MOST_STATES, Prober
 from workbench.core.arrays import Floats, Ints
 from workbench.core.density import DensityWithTerms, LogDensity
 from workbench.core.errors import listing
-from workbench.numerics.adaptive_trapezoid import MOST_DIMENSIONS
+from workbench.numerics.integration.adaptive_trapezoid import MOST_DIMENSIONS
 from workbench.numerics.optimisation import coordinate_labels
 
 _MOST_ROWS = 50  # A budget of time: a group's latent is summed once more for each of its rows.

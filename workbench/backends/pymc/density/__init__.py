@@ -1,1 +1,1 @@
-"""A model's row-weighted density, its outcome, and that outcome's distribution."""
+"""A model's row-weighted density, and the outcome that its rows hold."""

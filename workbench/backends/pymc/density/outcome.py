@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from pytensor.graph import ancestors
 
-from workbench.backends.pymc.density.censoring import read_censoring
 from workbench.backends.pymc.density.likelihood import Likelihood, Target
-from workbench.backends.pymc.density.outcome_checks import dominating_measure
 from workbench.backends.pymc.density.potential_outcome import potential_outcome
+from workbench.backends.pymc.distribution.censoring import read_censoring
+from workbench.backends.pymc.distribution.checks import dominating_measure
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.numpy_program import evaluate
 from workbench.backends.pymc.graph.op_types import family

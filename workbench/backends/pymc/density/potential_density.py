@@ -11,7 +11,7 @@ from pytensor.graph import ancestors, clone_replace
 from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from pytensor.tensor.type import DenseTensorType
 
-from workbench.backends.pymc.density.row_densities import (
+from workbench.backends.pymc.distribution.row_densities import (
     RowDensities,
     generic_point,
     row_densities,

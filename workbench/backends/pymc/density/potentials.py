@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.tensor.type import DenseTensorType
 
-from workbench.backends.pymc.density.row_densities import generic_point
+from workbench.backends.pymc.distribution.row_densities import generic_point
 from workbench.backends.pymc.graph.model_graph import ModelGraph, rng_inputs
 from workbench.core.arrays import Floats
 from workbench.core.errors import listing

@@ -83,8 +83,8 @@ def _potential_findings(likelihood: Likelihood) -> Findings:
         return rows.guessed
     message = (
         f"With the Potential {listing(likelihood.potentials)}, the rows' terms don't integrate to "
-        "1 over any one column of data. If they are weighted or lack a constant, this model's elpd, "
-        "AIC, BIC and evidence can't be set beside another's. Write the whole density, as "
+        "1 over any one column of data. If they are weighted or lack a constant, this model's "
+        "elpd, AIC, BIC and evidence can't be set beside another's. Write the whole density, as "
         "pm.logp(distribution, y) does, or use an observed variable."
     )
     return (*rows.guessed, Finding("not-a-density", "warning", message))

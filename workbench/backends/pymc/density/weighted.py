@@ -6,9 +6,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import NullTypeGradError
 
-from workbench.backends.pymc.density.censoring import CensoredLikelihood, read_censoring
-from workbench.backends.pymc.density.conditional import DistributionReader
-from workbench.backends.pymc.density.custom_family import nan_as_zero_mass
 from workbench.backends.pymc.density.labels import coordinate_labels
 from workbench.backends.pymc.density.likelihood import (
     Declarations,
@@ -17,6 +14,9 @@ from workbench.backends.pymc.density.likelihood import (
     sum_by_row,
 )
 from workbench.backends.pymc.density.structure import read_structure
+from workbench.backends.pymc.distribution.censoring import CensoredLikelihood, read_censoring
+from workbench.backends.pymc.distribution.conditional import DistributionReader
+from workbench.backends.pymc.distribution.custom_family import nan_as_zero_mass
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import (
     ModelGraph,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from workbench.backends.pymc.columns.row_matching import MatchedRows
 from workbench.backends.pymc.columns.sources import ColumnSources
-from workbench.backends.pymc.density.training_rows import labelled_columns
+from workbench.backends.pymc.columns.training_rows import labelled_columns
 from workbench.backends.pymc.predict.inputs import InputReader
 from workbench.backends.pymc.predict.predictor import Predictor
 from workbench.core.arrays import Floats

@@ -8,7 +8,7 @@ from pytensor.graph import Constant, ancestors
 from pytensor.sparse import SparseFromDense, SparseTensorType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from workbench.backends.pymc.density.training_rows import input_labels
+from workbench.backends.pymc.columns.training_rows import input_labels
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.op_types import is_distribution
 from workbench.backends.pymc.graph.row_axes import input_axes

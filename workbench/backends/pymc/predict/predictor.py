@@ -9,8 +9,8 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
-from workbench.backends.pymc.density.conditional import InvalidRows
 from workbench.backends.pymc.density.weighted import ModelDensity
+from workbench.backends.pymc.distribution.conditional import InvalidRows
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.numpy_program import evaluate

@@ -18,7 +18,7 @@ from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding
 from workbench.core.seeds import rng_for
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 
 # What a distribution raises where it has no random method, or extreme parents put it out of range.
 _CANNOT_DRAW = (NotImplementedError, ValueError, OverflowError, AssertionError)

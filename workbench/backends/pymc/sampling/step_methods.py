@@ -13,8 +13,8 @@ import pytensor
 from pymc.sampling.mcmc import assign_step_methods
 from pytensor.graph import clone_replace
 
-from workbench.backends.pymc.density.conditional import CLASS_FAMILIES
 from workbench.backends.pymc.density.weighted import ModelDensity
+from workbench.backends.pymc.distribution.conditional import CLASS_FAMILIES
 from workbench.backends.pymc.graph.model_graph import shallow_copy
 from workbench.backends.pymc.graph.op_types import family
 from workbench.backends.pymc.sampling.nuts import Chains, Progress, SamplerSettings, starting_points

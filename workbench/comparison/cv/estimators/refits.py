@@ -28,7 +28,7 @@ from workbench.core.density import PosteriorSample
 from workbench.core.findings import Finding, Findings, serious_findings
 from workbench.core.model import HasDensity
 from workbench.core.seeds import derive_seed, rng_for
-from workbench.numerics.log_integral import LogIntegral
+from workbench.numerics.integration.log_integral import LogIntegral
 from workbench.parallel.threads import thread_map
 
 # Budgets of time for one refit's units, so that repairs cost no more than a few refits.

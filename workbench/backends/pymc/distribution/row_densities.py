@@ -14,7 +14,7 @@ import pytensor.tensor as pt
 from pytensor.graph import ancestors
 from pytensor.scalar.math import GammaLn
 
-from workbench.backends.pymc.density.nested_distributions import (
+from workbench.backends.pymc.distribution.nested import (
     all_distributions,
     scalar_parameters,
 )
@@ -24,8 +24,8 @@ from workbench.backends.pymc.graph.numpy_program import evaluate
 from workbench.backends.pymc.graph.row_selection import TrainingRows, as_measurable
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.censoring import ABOVE, BELOW, EXACT
-from workbench.numerics.adaptive_quadrature import integrate
-from workbench.numerics.quadrature import AXIS_LIMIT, QuadratureAxis, is_jump
+from workbench.numerics.integration.adaptive_quadrature import integrate
+from workbench.numerics.integration.quadrature import AXIS_LIMIT, QuadratureAxis, is_jump
 from workbench.parallel.graph_lock import GRAPH_LOCK
 
 SPREAD_ROWS = 24  # A judgement: enough to size an effect that differs by row, in milliseconds.

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 
-from workbench.backends.pymc.density.nested_distributions import (
+from workbench.backends.pymc.distribution.nested import (
     all_distributions,
     has_written_logp,
     is_custom,
     replace_parameters,
     scalar_parameters,
 )
-from workbench.backends.pymc.density.row_densities import by_row, generic_point, row_densities
+from workbench.backends.pymc.distribution.row_densities import by_row, generic_point, row_densities
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.op_types import CensoredRV
 from workbench.core.arrays import Floats, Ints

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy import special
 
-from workbench.backends.pymc.density.outcome_checks import dominating_measure, outcome_findings
+from workbench.backends.pymc.distribution.checks import dominating_measure, outcome_findings
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 
 RNG, N = np.random.default_rng(0), 200

@@ -10,7 +10,7 @@ from pytensor.graph import ancestors
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type_other import NoneTypeT
 
-from workbench.backends.pymc.density.nested_distributions import is_custom
+from workbench.backends.pymc.distribution.nested import is_custom
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import NumpyProgram

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from workbench.backends.pymc.density.custom_family import custom_family, distribution_parameters
-from workbench.backends.pymc.density.nested_distributions import inner_distributions
+from workbench.backends.pymc.distribution.custom_family import (
+    custom_family,
+    distribution_parameters,
+)
+from workbench.backends.pymc.distribution.nested import inner_distributions
 from workbench.backends.pymc.graph.op_types import CensoredRV, TruncatedRV, family, is_mixture
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError

@@ -7,14 +7,14 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 
-from workbench.backends.pymc.density.censoring import CensoredLikelihood, read_censoring
-from workbench.backends.pymc.density.nested_distributions import (
+from workbench.backends.pymc.distribution.censoring import CensoredLikelihood, read_censoring
+from workbench.backends.pymc.distribution.nested import (
     all_distributions,
     has_written_logp,
     inner_distributions,
     is_custom,
 )
-from workbench.backends.pymc.density.row_densities import (
+from workbench.backends.pymc.distribution.row_densities import (
     SPREAD_ROWS,
     RowDensities,
     generic_point,

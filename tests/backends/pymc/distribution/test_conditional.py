@@ -7,7 +7,7 @@ import pytest
 from harness.likelihoods import COMPOUND, CONTINUOUS, COUNTS, FIXED
 from predictives import from_dist
 
-from workbench.backends.pymc.density.conditional import DistributionReader
+from workbench.backends.pymc.distribution.conditional import DistributionReader
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import evaluate
 from workbench.core.errors import WorkbenchError

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from workbench.core.arrays import Bools, Floats
-from workbench.numerics.adaptive_quadrature import Panels, integrate
+from workbench.numerics.integration.adaptive_quadrature import Panels, integrate
 
 type Rule = Iterator[tuple[Floats, Floats]]  # Outcomes, each with its probability.
 

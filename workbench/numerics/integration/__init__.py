@@ -1,0 +1,1 @@
+"""Numerical integration, and the estimate of an integral with its error."""
