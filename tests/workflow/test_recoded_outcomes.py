@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from model_kinds import with_any_draws
 from pytest import approx
+from scipy import special, stats
 
 import workbench as wb
 
@@ -52,6 +54,38 @@ def test_test_rows_are_recoded_as_the_training_rows_were(fitted):
     for ambiguous in (lambda: policy.assess(TEST, "y"), lambda: decisions.assess(TEST.y)):
         with pytest.raises(wb.WorkbenchError, match="could be either"):
             ambiguous()
+
+
+def rescaled_fit(column, recode):
+    with pm.Model() as model:
+        pm.Normal("price", pm.Normal("mean"), 1, observed=recode(column[:100]))
+    return with_any_draws(model, frame=column[:100].to_frame())
+
+
+@pytest.mark.parametrize(
+    ("column", "recode"),
+    [(ROWS.price, lambda y: (y - 30) / 4), (ROWS.price / 500, special.logit)],
+    ids=["linear", "logit"],
+)
+def test_a_density_takes_the_column_on_either_scale(column, recode):
+    """Against SciPy's normal distribution."""
+    fit, raw = rescaled_fit(column, recode), column[100:]
+    normal, own = stats.norm(fit.sample.theta), recode(raw)
+    for rows in (raw.to_frame(), own.to_frame(), TEST[["store"]]):
+        predictive = fit.predict(rows)
+        for y in (rows.get("price", raw), own, own.to_numpy()):
+            assert np.exp(predictive.log_density(y).to_numpy()) == approx(normal.pdf(own).mean(0))
+            assert predictive.cdf(y).to_numpy() == approx(normal.cdf(own).mean(0))
+    assert list(fit.predict(own.to_frame()).true_outcomes(None)) == list(own)
+    with pytest.raises(wb.WorkbenchError, match="look like the column's"):
+        predictive.log_density(raw.to_numpy())
+
+
+def test_a_column_whose_recoding_is_unknown_is_refused():
+    predictive = rescaled_fit(ROWS.price, lambda y: np.log(y + 0.5)).predict(TEST)
+    with pytest.raises(wb.WorkbenchError, match="look like the column's"):
+        wb.evaluate(predictive, TEST.price)
+    assert np.isfinite(predictive.log_density(np.log(TEST.price + 0.5))).all()
 
 
 @pytest.mark.slow

@@ -67,6 +67,11 @@ class Adapter:
         """The training rows, in the outcome's order."""
         return self.frame
 
+    @property
+    def recoded_outcome(self) -> Any:
+        """A ``RecodedOutcome``, if the outcome was recoded from a column of the training frame."""
+        return None
+
     def outcome_columns(self) -> list[Hashable]:
         """The columns of test rows that can be trusted to hold the outcome, likeliest first."""
         return [self.outcome.name]

@@ -57,7 +57,7 @@ class RowWeights:
         heaviest = self.values == self.values.max()
         if self.strata is None or np.ptp(self.strata[heaviest]) or heaviest.all():
             return np.array([self.values.max()])
-        return np.where(heaviest, self.values[~heaviest].max(), self.values.max())
+        return np.asarray(np.where(heaviest, self.values[~heaviest].max(), self.values.max()))
 
     def take(self, positions: Ints) -> "RowWeights":
         """The weights of all the rows, in another order."""

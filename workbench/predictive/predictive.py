@@ -185,7 +185,10 @@ class Predictive:
             [0.75]
         """
         source = self.as_numbers("cdf")
-        y = y if regular_shape(y, "y") else np.full(len(self), y)
+        if not regular_shape(y, "y"):
+            y = np.full(len(self), y)
+        elif self.recoded and self.inputs is not None and self.recoded.is_column(y, self.inputs):
+            y = self.true_outcomes(y)
         at = source.encode_outcomes(y, finite=False)
         values = source.map_rows(lambda b: b.average(lambda dist: dist.cdf(at[b.rows])))
         return pd.Series(values.clip(0, 1), self.index, name="cdf")
@@ -204,7 +207,7 @@ class Predictive:
             >>> predictive.log_density(["yes"]).round(3).tolist()
             [-0.288]
         """
-        at = self.encode_outcomes(y)
+        at = self.encode_outcomes(self.true_outcomes(y))
         if self.classes is not None:
             with np.errstate(divide="ignore"):
                 values = np.log(self.probability_matrix[np.arange(len(self)), at])
@@ -397,7 +400,9 @@ class Predictive:
         """Internal: ``y`` as the model has its outcome, or else any outcomes that the rows hold."""
         if y is None and self.observed is not None:
             return self.observed
-        return self.recoded.read(y, self.inputs) if self.recoded and self.inputs is not None else y
+        if self.recoded is None or self.inputs is None:
+            return y
+        return self.recoded.read(y, self.inputs, are_raw=self.origin == "held-out")
 
     def encode_outcomes(self, y: Any, finite: bool = True) -> Floats:
         """Internal: each row's outcome, matched by label, as a number or a class's position."""

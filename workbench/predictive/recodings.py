@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
@@ -17,6 +18,7 @@ SCALES: dict[str, Callable[[Floats], Floats]] = {
     "log1p": np.log1p,
     "sqrt": np.sqrt,
     "reciprocal": np.reciprocal,
+    "logit": special.logit,
 }
 
 
@@ -96,11 +98,13 @@ class RecodedOutcome:
         classes: The model's classes, of which the recoding gives the positions.
         ranges: The least and greatest training value of the column, and then of the model's
             outcome. Only a ``NumericRecoding`` has them.
+        is_exact: If not, the true recoding is unknown, and this one only maps range to range.
     """
 
     recoding: Recoding
     classes: tuple[Hashable, ...] | None
     ranges: tuple[float, ...] = ()
+    is_exact: bool = True
 
     @property
     def changes_numbers(self) -> bool:
@@ -108,25 +112,43 @@ class RecodedOutcome:
         codes = self.recoding.codes if isinstance(self.recoding, LabelRecoding) else [0]
         return any(isinstance(label, int | float) for label in codes)
 
-    def read(self, y: Any, rows: pd.DataFrame) -> Any:
+    def read(self, y: Any, rows: pd.DataFrame, *, are_raw: bool = False) -> Any:
         """The outcomes as the model has them: from ``y``, or else from ``rows``, or else None.
 
-        ``y`` is left as it is, unless it is the recoded column.
+        ``y`` is left as it is, unless it is the recoded column. That column may itself have been
+        recoded already, unless the rows ``are_raw``.
         """
         name = self.recoding.column
-        if y is None:
-            return self._recode(rows[name]) if name in rows else None
-        given = match_to_rows(y, rows.index, "The outcome")
-        if not (given.tolist() == rows[name].tolist() if name in rows else given.name == name):
+        if y is None and not (name in rows and self.is_exact):
+            return None
+        given = match_to_rows(rows[name] if y is None else y, rows.index, "The outcome")
+        is_column = self.is_column(given, rows)
+        if not is_column and (name in rows or given.nunique() == 1):  # As on a grid of values.
             return y
-        like_column, like_model = self._resemblance(given)
-        if like_column and like_model:
+        like_column, like_model = (True, False) if are_raw else self._resemblance(given)
+        if not (is_column and self.is_exact):
+            if like_column and not like_model:
+                cure = f"keep the column {name!r} in the test rows and leave y out"
+                raise WorkbenchError(
+                    f"The model observes {self.describe()}, and these outcomes look like the "
+                    f"column's. Give y as the model has it{f', or {cure}' * self.is_exact}."
+                )
+            return y
+        if like_model and not like_column:
+            return given
+        recoded = self._recode(given)
+        if like_model and y is not None and recoded.tolist() != given.tolist():
             raise WorkbenchError(
                 f"The model observes {self.describe()}, and these outcomes could be either. Keep "
                 f"the column {name!r} in the test rows and leave y out; or drop that column, and "
                 "give y as a plain array of the model's values."
             )
-        return y if like_model else self._recode(given)
+        return recoded
+
+    def is_column(self, y: Any, rows: pd.DataFrame) -> bool:
+        """Whether ``y`` has the values of the rows' column or, if they lack it, its name."""
+        name, given = self.recoding.column, match_to_rows(y, rows.index, "The outcome")
+        return bool(given.tolist() == rows[name].tolist() if name in rows else given.name == name)
 
     def describe(self) -> str:
         """What the model observes, as a phrase."""
@@ -146,8 +168,12 @@ class RecodedOutcome:
             return labels <= set(codes), labels <= set(self._as_outcomes(list(codes.values())))
         if not pd.api.types.is_numeric_dtype(given):
             return True, False
-        middle, ranges = given.median(), np.reshape(self.ranges, (2, 2))
-        like_column, like_model = (ranges[:, 0] <= middle) & (middle <= ranges[:, 1])
+        low, high = self.ranges[2:]
+        middles = np.array([np.median(self.recoding(given)), given.median()])
+        # The fewer the rows, the further from the training range their median may stray.
+        beyond = np.maximum(low - middles, middles - high) - (high - low) / len(given)
+        beyond = np.where(np.isnan(beyond), np.inf, beyond.clip(0))
+        like_column, like_model = beyond == beyond.min()
         return like_column, like_model
 
     def _recode(self, column: pd.Series) -> pd.Series:

@@ -176,7 +176,6 @@ class HandWrittenFit(PyMCFit):
 
     @property
     def recoded_outcome(self) -> RecodedOutcome | None:
-        """How the outcome was recoded from a column of the training frame, if it was."""
         return self.saved_outcome or self._outcome_sources()[1]
 
     def input_names(self) -> tuple[set[str], set[str]]:

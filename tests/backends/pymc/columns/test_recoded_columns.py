@@ -149,10 +149,35 @@ def test_columns_that_agreed_in_training_must_agree_again():
         fit.predict(NEW.assign(copy=1))
 
 
+def test_a_row_number_is_not_trusted_over_the_year():
+    frame = SHOPS.assign(row=range(ROWS), year=range(1900, 1900 + ROWS))
+    fit = linear_fit(frame, lambda d, t: {"trend": d.year - 1900}, frame=frame)
+    new = NEW.assign(year=1990)
+    assert fit.inputs.read(new, new, ())[1]["trend"] == approx(90)
+    with pytest.raises(WorkbenchError, match="agree in training and not here"):
+        fit.predict(new.assign(row=range(8)))
+
+
 def test_codes_that_cannot_be_checked_are_read_as_they_stand_with_a_warning():
     fit = linear_fit(SHOPS.sample(30, random_state=0), lambda d, t: {"store": d.store}, "sold")
     assert [finding.code for finding in fit.predict(NEW).findings] == ["input-unverified"]
     assert not fit.outcome.labelled and not fit.predict({"store": [1]}).findings
+
+
+def test_sorting_equal_blocks_is_not_taken_for_a_recoding():
+    frame = SHOPS.assign(store=np.repeat([2, 0, 3, 1], ROWS // 4))
+    frame["sold"] = np.concatenate([_rng.permutation(20) < ones for ones in (5, 5, 9, 15)]) * 1
+    rows = frame.sample(frac=1, random_state=0).sort_values("store")
+    fit = linear_fit(rows, lambda d, t: {"store": d.store}, "sold", frame)
+    assert_reads(fit, rows, lambda d, t: {"store": d.store})
+
+
+@pytest.mark.parametrize("outcome", ["change", "sold"])
+def test_a_lag_is_not_read_from_its_column(outcome):
+    rows = SHOPS.assign(lag=SHOPS.groupby("store").sales.shift(), change=SHOPS.sales.diff())[4:]
+    fit = linear_fit(rows, lambda d, t: {"lag": d.lag}, outcome)
+    with pytest.raises(WorkbenchError, match="lack the input 'lag'"):
+        fit.predict(NEW)
 
 
 def test_tied_rows_get_no_labels_where_the_model_tells_them_apart():

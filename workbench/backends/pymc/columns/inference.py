@@ -133,8 +133,10 @@ def infer_recodings(
     so even a table of groups needs repeated labels to bear it out.
     """
     named = [column for column in columns if column.name == own.label]
+    # A row number is a trend's 0, 1, 2, … by accident, so it has no better claim than the year.
+    is_trend = own.counts_up and len(own.levels) == len(own.values)
     for candidates in (named, columns):
-        for infer in (as_it_stands, fit_numbers):
+        for infer in (_as_number,) if is_trend else (as_it_stands, fit_numbers):
             if found := tuple(filter(None, (infer(own, column) for column in candidates))):
                 return found
         tables = [x for column in candidates if (x := _fit_labels(own, column, rows_known))]
@@ -189,6 +191,10 @@ def fit_numbers(own: ModelColumn, column: FrameColumn) -> NumericRecoding | None
             # A higher degree always fits the rounding a little better.
             fits.append((max(misfit, 1e-6) * 10**degree, found))
     return min(fits, key=lambda fit: fit[0])[1] if fits else None
+
+
+def _as_number(own: ModelColumn, column: FrameColumn) -> NumericRecoding | None:
+    return as_it_stands(own, column) or fit_numbers(own, column)
 
 
 def _fit_labels(own: ModelColumn, column: FrameColumn, rows_known: bool) -> LabelRecoding | None:

@@ -13,6 +13,7 @@ import pandas as pd
 from workbench.backends.pymc.columns.inference import (
     FrameColumn,
     ModelColumn,
+    as_it_stands,
     frame_columns,
     infer_recodings,
     spread_rows,
@@ -35,12 +36,14 @@ class MatchedRows:
         positions: Where they lie in the frame. None for summaries, or where that is in doubt.
         is_certain: Whether no other rows of the frame could be the model's.
         ties: Where some rows could swap places, a code for each row that such rows share.
+        may_be_shifted: Whether rows were dropped and the outcome doesn't show which, as with lags.
     """
 
     table: pd.DataFrame
     positions: Ints | None
     is_certain: bool = True
     ties: Ints | None = None
+    may_be_shifted: bool = False
 
 
 def match_rows(
@@ -64,8 +67,12 @@ def _best_pairing(own: list[ModelColumn], frame: pd.DataFrame) -> tuple[MatchedR
     rows, columns = len(own[0].values), frame_columns(frame)
     best, most = None, -1.0
     for match in _pairings(own, frame, columns):
-        same = rows == len(frame) and best is None
-        explained, is_decisive = _explain(own, columns if same else frame_columns(match.table))
+        same = match.table is frame
+        paired = columns if same else frame_columns(match.table)
+        explained, is_decisive = _explain(own, paired)
+        if _is_coincidence(own[0], explained, paired, in_place=same):
+            continue
+        match = replace(match, may_be_shifted=rows < len(frame) and own[0] not in explained)
         if not same and match.ties is None and _is_sorted(own[0].values):
             match = replace(match, ties=_ties(explained))  # Their order is then no evidence.
         if is_decisive and match.is_certain and match.ties is None:
@@ -123,12 +130,32 @@ def _explain(own: list[ModelColumn], columns: list[FrameColumn]) -> tuple[list[M
         if infer_recodings(column, columns):
             explained.append(column)
             differ |= column.values[1:] != column.values[:-1]
-            varied |= 2 * len(column.levels) > len(column.values) and not column.counts_up
+            varied |= _is_varied(column)
             if explained[0] is own[0] and varied and differ.all():
                 return explained, True
     rest = [column for column in own if column not in explained]
     irregular = own[0] in explained and _is_irregular(own[0].values)
     return explained, not rest or (irregular and not any(_is_shuffled(x, columns) for x in rest))
+
+
+def _is_coincidence(
+    outcome: ModelColumn, explained: list[ModelColumn], columns: list[FrameColumn], in_place: bool
+) -> bool:
+    """Whether only short or regular patterns speak for a pairing, and the outcome doesn't.
+
+    Sorting equal blocks of rows leaves a column of groups looking like a recoding of itself. Rows
+    that are ``in_place`` get the benefit of the doubt, unless the outcome looks shuffled.
+    """
+    likely = [x for x in columns if x.name == outcome.label] or columns
+    return (
+        not any(_is_varied(x) or _is_irregular(x.values) for x in explained)
+        and not any(as_it_stands(outcome, x) for x in columns)
+        and (not in_place or _is_shuffled(outcome, likely))
+    )
+
+
+def _is_varied(own: ModelColumn) -> bool:
+    return 2 * len(own.levels) > len(own.values) and not own.counts_up
 
 
 def _is_irregular(values: Floats) -> bool:
@@ -150,9 +177,8 @@ def _ties(columns: list[ModelColumn]) -> Ints | None:
 
 def _is_shuffled(own: ModelColumn, columns: list[FrameColumn]) -> bool:
     """Whether a column has the same values, in whatever order."""
-    ranks = spread_rows(len(own.values))
-    mine, numbers = own.sorted_values[ranks], (x.sorted_numbers for x in columns)
-    return any(len(x) and np.allclose(x[ranks], mine, equal_nan=True) for x in numbers)
+    numbers = (x.sorted_numbers for x in columns)
+    return any(len(x) and np.allclose(x, own.sorted_values, equal_nan=True) for x in numbers)
 
 
 def _is_resampled(own: ModelColumn, columns: list[FrameColumn]) -> bool:

@@ -50,7 +50,10 @@ class ColumnSources:
         for place, own in inputs.items():
             paired = match is not None and len(match.table) == len(own.values)
             known = paired and match is not None and match.is_certain
-            found[place] = infer_recodings(own, columns, rows_known=known) if paired else ()
+            # A lag is the column itself in other rows, so only its name tells it from the column.
+            by_name = match is not None and match.may_be_shifted and not own.is_code
+            likely = [x for x in columns if x.name == own.label or not by_name]
+            found[place] = infer_recodings(own, likely, rows_known=known) if paired else ()
             if not (found[place] or known) and _is_among(own, frame):
                 found[place] = (NumericRecoding(own.label),)
                 unverified += [own.label] * (own.counts_up and len(own.levels) > 1)
@@ -98,7 +101,8 @@ def outcome_sources(
     candidates = [x for x in columns if x.name == own.label or not plain]
     found = infer_recodings(own, candidates, rows_known=known)
     if len(found) != 1:
-        return plain, None
+        is_named = own.label in frame and not (plain or classes)
+        return plain, _unknown_recoding(own, FrameColumn(frame[own.label])) if is_named else None
     if isinstance(found[0], LabelRecoding):
         return plain, RecodedOutcome(found[0], classes)
     raw = next(x.numbers for x in columns if x.name == found[0].column and x.numbers is not None)
@@ -106,11 +110,22 @@ def outcome_sources(
     return plain, RecodedOutcome(found[0], classes, tuple(map(float, ranges)))
 
 
+def _unknown_recoding(own: ModelColumn, column: FrameColumn) -> RecodedOutcome | None:
+    """Only the two ranges, if the column of the outcome's name is plainly on another scale."""
+    raw = column.sorted_numbers[np.isfinite(column.sorted_numbers)]
+    if not len(raw) or raw[0] == raw[-1] or own.levels[0] <= np.median(raw) <= own.levels[-1]:
+        return None
+    start, end, low, high = map(float, (raw[0], raw[-1], own.levels[0], own.levels[-1]))
+    line = NumericRecoding(column.name, "linear", start, (low, (high - low) / (end - start)))
+    return RecodedOutcome(line, None, (start, end, low, high), is_exact=False)
+
+
 def encode_outcome(recoded: RecodedOutcome | None) -> State | None:
     """As JSON, but for the classes, which the model knows."""
     if recoded is None:
         return None
-    return {"recoding": _encode(recoded.recoding), "ranges": list(recoded.ranges)}
+    recoding, ranges = _encode(recoded.recoding), list(recoded.ranges)
+    return {"recoding": recoding, "ranges": ranges, "is_exact": recoded.is_exact}
 
 
 def decode_outcome(state: State | None, outcome: Outcome) -> RecodedOutcome | None:
@@ -118,7 +133,7 @@ def decode_outcome(state: State | None, outcome: Outcome) -> RecodedOutcome | No
     if state is None:
         return None
     ranges = tuple(map(float, state["ranges"]))
-    return RecodedOutcome(_decode(state["recoding"]), outcome.classes, ranges)
+    return RecodedOutcome(_decode(state["recoding"]), outcome.classes, ranges, state["is_exact"])
 
 
 def found_in(pool: Floats | pd.Series | Sequence[float], values: Floats | pd.Series) -> Bools:
