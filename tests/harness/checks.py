@@ -127,8 +127,7 @@ def loo(example):
     """A real fit's elpd, against a refit without each row that uses only PyMC's density."""
     if example.choices.likelihood in JOINT:
         raise NoReference
-    settings = {"sampler": "laplace", "chains": 2, "seed": example.seed, "progress": False}
-    fit = wb.fit({"m": example.candidate}, example.frame, **settings)["m"]
+    fit = example.fit()
     ours, row_latent = wb.loo(fit), ROW_LATENTS.get(example.choices.term)
     draws = as_points(fit.fitted.density, fit.fitted.sample.theta)
     exact, error, ess = exact_loo(example.reference, draws, row_latent, 4000, example.rng)

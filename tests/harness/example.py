@@ -4,17 +4,20 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from arviz_base import from_dict
 
 import workbench as wb
 from harness.grammar import build, choose
 from harness.likelihoods import ROWS
 from harness.preparation import ROW_CHANGES, encode, table
 from harness.reference import Reference
+from harness.sampling import independence_metropolis
 from workbench.backends.pymc.fitted import attach_draws
 from workbench.backends.pymc.model import PyMCModel, sampler_settings
 from workbench.core.density import PosteriorSample
 
 NEW_ROWS, POINTS = 4, 4
+SAMPLED_ONE_IN = 16
 
 
 class Example:
@@ -44,7 +47,10 @@ class Example:
             else self.reference.points_near_start(POINTS, 1, rng)[name]
             for name, x in self.truth.items()
         }
-        self.reference.terms(self.points)
+        try:
+            self.reference.terms(self.points)
+        except TypeError as error:  # Two of PyMC's cdfs take only one value at a time.
+            raise NotImplementedError from error
 
     def model(self, frame):
         """The function that a user would write."""
@@ -75,6 +81,17 @@ class Example:
         """The same fit, with each point as ``times`` draws."""
         chains = np.tile(self.unsampled.sample.chains, (1, times, 1))
         return attach_draws(self.unsampled, PosteriorSample(chains, (), 1.0), {})
+
+    def fit(self):
+        """A real fit. Compiling takes most of a run's time, so most models get supplied draws."""
+        candidate, density = self.candidate, self.unsampled.density
+        if self.seed % SAMPLED_ONE_IN and "own" not in self.truth:
+            start = self.unsampled.sample.theta[0]
+            theta = independence_metropolis(density.log_density, start, self.rng)
+            draws = density.constrain(theta.reshape(-1, density.dim))
+            draws = {name: x.reshape(*theta.shape[:2], *x.shape[1:]) for name, x in draws.items()}
+            candidate = replace(candidate, posterior=from_dict({"posterior": draws}))
+        return wb.fit({"m": candidate}, self.frame, chains=2, seed=self.seed, progress=False)["m"]
 
     @cached_property
     def new(self):
