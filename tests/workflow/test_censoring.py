@@ -110,6 +110,13 @@ def test_assess_finds_the_uncensored_cost():
     assert table.loss["baseline"] == approx(min(0.5, (TIME < 3).mean()), abs=0.03)
 
 
+def test_an_interval_stays_among_the_possible_losses():
+    loss = wb.losses.custom(lambda _, y: 1.0 * (y < 3), ["wait"])
+    rows = TEST[TEST.x > 1]
+    low, high = wb.decide(study()["m"].predict(rows), loss).assess(rows.y).interval
+    assert 0 <= low < high <= 1
+
+
 def test_one_action_for_all_costs_the_kaplan_meier_estimate():
     loss = wb.losses.custom(lambda _, y: 1.0 * (y < 3), ["wait"])
     flat = study()["m"].predict(TEST.assign(x=0.0))

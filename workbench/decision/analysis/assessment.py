@@ -61,7 +61,8 @@ class RealisedLosses:
     """Each row's loss, and what is known of the losses that the sample may lack.
 
     ``possible`` holds the outcomes that a numeric predictive allows, and ``findings`` are about
-    censoring. The other attributes are the arguments of ``mean_interval``.
+    censoring. Its pseudo-values may lie outside the ``bounds`` of a real loss. The other
+    attributes are the arguments of ``mean_interval``.
     """
 
     values: Floats
@@ -71,6 +72,7 @@ class RealisedLosses:
     weights: RowWeights
     possible: PossibleOutcomes | None = None
     findings: Findings = ()
+    bounds: tuple[float, float] = (-math.inf, math.inf)
 
     @property
     def mean(self) -> float:
@@ -90,10 +92,12 @@ class RealisedLosses:
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for the long-run loss."""
-        return mean_interval(
+        low, high = mean_interval(
             self.values, self.clusters, self.span, level,
             weights=self.weights, extremes=self.extremes,
         )  # fmt: skip
+        least, most = self.bounds
+        return max(low, min(least, self.mean)), min(high, max(most, self.mean))
 
 
 def assess_solution(solution: Solution, y: Any, findings: Findings) -> Assessment:
@@ -145,7 +149,7 @@ def realised_losses(
     predictive = solution.problem.predictive
     losses, findings = uncensored_losses(solution.realised_loss, predictive, outcomes)
     if predictive.classes is None:
-        return replace(_number_losses(solution, losses, weights), findings=findings)
+        return replace(_number_losses(solution, losses, outcomes, weights), findings=findings)
     return _class_losses(solution, losses, outcomes, weights)
 
 
@@ -165,7 +169,9 @@ def _class_losses(
     return RealisedLosses(losses, predictive.clusters, span, extremes, weights)
 
 
-def _number_losses(solution: Solution, losses: Floats, weights: RowWeights) -> RealisedLosses:
+def _number_losses(
+    solution: Solution, losses: Floats, outcomes: Floats, weights: RowWeights
+) -> RealisedLosses:
     """The predictive says how extreme an unseen loss would be, unless its mean is infinite.
 
     A user's loss has no known bounds, so it is also tried at each row's median and far quantiles.
@@ -186,8 +192,10 @@ def _number_losses(solution: Solution, losses: Floats, weights: RowWeights) -> R
     far = predictive.map_rows(
         lambda block: np.column_stack([quantile(block.thin(32), q) for q in levels])
     )
-    span = _finite_span(solution.realised_loss(far), losses, extremes or ())
-    return RealisedLosses(losses, predictive.clusters, span, None, weights)
+    real = solution.realised_loss(np.column_stack([far, outcomes]))
+    span = _finite_span(real, losses, extremes or ())
+    bounds = span if predictive.censoring is None else _finite_span(real)
+    return RealisedLosses(losses, predictive.clusters, span, None, weights, bounds=bounds)
 
 
 def _finite_span(*losses: Any) -> tuple[float, float]:
