@@ -56,6 +56,13 @@ def test_test_rows_are_recoded_as_the_training_rows_were(fitted):
             ambiguous()
 
 
+def test_held_out_rows_take_the_training_column(fitted):
+    held_out = wb.loo(fitted[0]["m"]).held_out()
+    y = TRAIN.y[held_out.index]
+    chances = held_out.probabilities.to_numpy()[np.arange(len(y)), 1 - y]
+    assert held_out.log_density(y).to_numpy() == approx(np.log(chances))
+
+
 def rescaled_fit(column, recode):
     with pm.Model() as model:
         pm.Normal("price", pm.Normal("mean"), 1, observed=recode(column[:100]))
@@ -77,6 +84,8 @@ def test_a_density_takes_the_column_on_either_scale(column, recode):
             assert np.exp(predictive.log_density(y).to_numpy()) == approx(normal.pdf(own).mean(0))
             assert predictive.cdf(y).to_numpy() == approx(normal.cdf(own).mean(0))
     assert list(fit.predict(own.to_frame()).true_outcomes(None)) == list(own)
+    single = fit.predict(raw.to_frame()).true_outcomes(raw.to_numpy("float32"))
+    assert list(single) == approx(list(own), abs=1e-5)
     with pytest.raises(wb.WorkbenchError, match="look like the column's"):
         predictive.log_density(raw.to_numpy())
 

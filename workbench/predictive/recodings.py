@@ -11,6 +11,7 @@ from scipy import special
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.labels import as_floats, match_to_rows
+from workbench.core.outcome import same_outcomes
 
 SCALES: dict[str, Callable[[Floats], Floats]] = {
     "linear": np.asarray,
@@ -148,7 +149,7 @@ class RecodedOutcome:
     def is_column(self, y: Any, rows: pd.DataFrame) -> bool:
         """Whether ``y`` has the values of the rows' column or, if they lack it, its name."""
         name, given = self.recoding.column, match_to_rows(y, rows.index, "The outcome")
-        return bool(given.tolist() == rows[name].tolist() if name in rows else given.name == name)
+        return bool(same_outcomes(rows[name], given) if name in rows else given.name == name)
 
     def describe(self) -> str:
         """What the model observes, as a phrase."""

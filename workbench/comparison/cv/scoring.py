@@ -191,6 +191,7 @@ def _held_out(
         inputs=None if model.data is None else model.data.iloc[rows].set_axis(index),
         observed=outcome.series().iloc[rows].set_axis(index) if outcome.is_scalar else None,
         censoring=outcome.censoring and outcome.censoring.take(rows),
+        recoded=model.recoded_outcome,
         clusters=None if plan.cluster_of is None else plan.cluster_of[plan.rows],
         seed=derive_seed(seed, "held-out"),
     )
