@@ -57,7 +57,8 @@ class PyMCFit(PreparedModel):
     @property
     def evidence_findings(self) -> Findings:
         own = () if self.built is None else self.built.evidence_findings
-        return own + self.density.structure.potential_findings
+        masses = tuple(finding for finding in self.findings if finding.code == "not-a-density")
+        return own + masses + self.density.structure.potential_findings
 
     def prior_scales(self) -> dict[str, bool]:
         model = self.density.graph.model

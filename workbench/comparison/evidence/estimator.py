@@ -159,7 +159,7 @@ class EvidenceOptions:
         return Evidence(
             value=integral.value,
             mcse=integral.mcse,
-            reliable=integral.reliable,
+            reliable=integral.reliable and all(note.code != "not-a-density" for note in notes),
             method=method,
             findings=attribute_to(model.name, gather(integral.findings, notes)),
             model_name=model.name,

@@ -12,7 +12,7 @@ from workbench.core.arguments import check_choice, check_whole
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, attribute_to, gather
-from workbench.core.model import HasDensity
+from workbench.core.model import Adapter, HasDensity
 from workbench.core.seeds import rng_for
 from workbench.display.numbers import format_estimate, format_number
 from workbench.display.plots import Axes, colour, get_axes
@@ -205,8 +205,10 @@ def _clip_at_zero(statistic: float, pair: ModelPair) -> float:
 
 
 def _model_findings(model: HasDensity) -> Findings:
-    """The findings of a model's draws, and a warning if the test leaves out its potentials."""
-    findings = list(model.sample.findings)
+    """The findings of a model's draws and density, and of any potentials that are left out."""
+    findings = [*model.sample.findings, *model.density.structure.potential_findings]
+    if isinstance(model, Adapter):
+        findings += [finding for finding in model.findings if finding.code == "not-a-density"]
     if undeclared := model.density.structure.undeclared:
         message = (
             f"The potentials {listing(undeclared)} have no declared role, so the test leaves them "
