@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import workbench as wb
 from workbench.core.censoring import Censoring
@@ -19,53 +20,59 @@ from workbench.distributions.derived import Exponentiated
 from workbench.numerics.sampling_error import mean_interval, standard_error
 from workbench.predictive.blocks import ModelComponent, ModelDraws
 
-# Rows, the end of follow-up given x and a uniform, and the model's error on the log scale.
+LEVEL, WEAR, SPREAD, HORIZON = 2.6, -0.9, 0.6, 12  # The pumps of docs/censoring.md.
+
+# Rows, the months of follow-up given the load and a uniform, and the model's error in log life.
 CASES = {
-    "400 rows": (400, lambda x, u: 1 + 5 * u, 0.0),
-    "60 rows": (60, lambda x, u: 1 + 5 * u, 0.0),
-    "a wrong model": (400, lambda x, u: 1 + 5 * u, 0.5),
-    "follow-up that depends on x": (400, lambda x, u: (1 + 5 * u) * np.exp(0.3 * x), 0.0),
-    "both": (400, lambda x, u: (1 + 5 * u) * np.exp(0.3 * x), 0.5),
-    "few reach the horizon": (400, lambda x, u: 3.3 * u, 0.0),
+    "500 rows": (500, lambda load, u: 4 + 26 * u, 0.0),
+    "60 rows": (60, lambda load, u: 4 + 26 * u, 0.0),
+    "a wrong model": (500, lambda load, u: 4 + 26 * u, 0.5),
+    "follow-up that depends on load": (500, lambda load, u: (4 + 26 * u) * 1.6**-load, 0.0),
+    "both": (500, lambda load, u: (4 + 26 * u) * 1.6**-load, 0.5),
+    "few reach the horizon": (500, lambda load, u: 13 * u, 0.0),
 }
 
 
 def predictive(mean: np.ndarray) -> wb.Predictive:
     """The lognormal with these means of the log."""
     component = ModelComponent(
-        "m", 1, lambda rows: ModelDraws(Exponentiated(Normal(mean[rows], np.array(0.5))))
+        "m", 1, lambda rows: ModelDraws(Exponentiated(Normal(mean[rows], np.array(SPREAD))))
     )
     return wb.Predictive((component,), pd.RangeIndex(len(mean)))
 
 
-def loss(treated: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """Treating costs 0.5, and an untreated death within 3 years costs 1."""
-    return np.where(treated[:, None], 0.5, time < 3)
+def loss(overhauled: np.ndarray, life: np.ndarray) -> np.ndarray:
+    """An overhaul costs 2. A pump that is left alone costs 5 if it fails before the horizon."""
+    return np.where(overhauled[:, None], 2.0, 5.0 * (life < HORIZON))
+
+
+def risk(centre: np.ndarray) -> np.ndarray:
+    """The expected cost of leaving a pump alone, given the mean of its log life."""
+    return 5 * stats.norm.cdf(np.log(HORIZON), centre, SPREAD)
 
 
 def main(replications: int) -> None:
-    """Print a line for each case. The policy treats where the model's median is below 3."""
+    """Print a line for each case. The policy takes the model's Bayes action."""
     rng, lines = np.random.default_rng(0), {}
-    many = rng.normal(size=(2, 2_000_000))
+    centres = LEVEL + WEAR * np.linspace(-1, 1, 100_001)
     for name, (size, follow_up, error) in CASES.items():
-        means = 1 + 0.5 * many[0]
-        truth = np.where(means + error < np.log(3), 0.5, means + 0.5 * many[1] < np.log(3)).mean()
+        truth = np.where(risk(centres + error) > 2, 2, risk(centres)).mean()
         found = []
         for _ in range(replications):
-            x, noise = rng.normal(size=(2, size))
-            time, stop = np.exp(1 + 0.5 * x + 0.5 * noise), follow_up(x, rng.random(size))
-            y = np.minimum(time, stop)
-            censoring = Censoring.of_training_rows(y, 1 * (time > stop), None)
-            mean = 1 + 0.5 * x + error
-            rows = replace(predictive(mean), censoring=censoring)
-            values, findings = uncensored_losses(partial(loss, mean < np.log(3)), rows, y)
-            low, high = mean_interval(values, None, (min(values.min(), 0), max(values.max(), 1)))
+            load = rng.uniform(-1, 1, size)
+            centre = LEVEL + WEAR * load
+            life, watched = rng.lognormal(centre, SPREAD), follow_up(load, rng.random(size))
+            y = life.clip(max=watched)
+            censoring = Censoring.of_training_rows(y, 1 * (life > watched), None)
+            rows = replace(predictive(centre + error), censoring=censoring)
+            values, findings = uncensored_losses(partial(loss, risk(centre + error) > 2), rows, y)
+            low, high = mean_interval(values, None, (min(values.min(), 0), max(values.max(), 5)))
             se, warns = standard_error(values, None), bool(serious_findings(findings))
             found.append([values.mean() - truth, se, low <= truth <= high, warns])
         bias, se, covered, warned = np.array(found, float).T
         lines[name] = [truth, bias.mean(), bias.std(), se.mean(), covered.mean(), warned.mean()]
     columns = ["truth", "bias", "sd", "se", "coverage", "warned"]
-    print(pd.DataFrame(lines, columns).T.round(3))
+    print(pd.DataFrame(lines, columns).T.round(3).to_string())
 
 
 if __name__ == "__main__":

@@ -146,27 +146,28 @@ def test_discrete_parameters_of_all_rows_are_left_alone(make):
 
 @pytest.mark.parametrize("layout", ["a row for each site", "a row for each visit"])
 def test_occupancy_equals_its_sum_over_a_grid(layout):
-    rng = np.random.default_rng(3)
-    seen = rng.binomial(1, 0.4 * (rng.random((16, 1)) < 0.6), (16, 3))
-    site, trials, y = np.arange(16), 3, seen.sum(axis=1)
+    rng, detections = np.random.default_rng(0), np.repeat([0, 1, 2, 3], [7, 4, 4, 3])
+    site, trials, y = np.arange(18), 3, detections
     if layout == "a row for each visit":
-        site, trials, y = np.repeat(site, 3), 1, seen.ravel()
+        site, trials, y = np.repeat(site, 3), 1, 1 * (np.arange(3) < detections[:, None]).ravel()
     with pm.Model() as model:
-        z = pm.Bernoulli("z", pm.Beta("psi", 1, 1), shape=16, initval=np.ones(16, int))
-        pm.Binomial("y", trials, pm.Beta("p", 1, 1) * z[site], observed=y)
+        psi, p = pm.Uniform("psi"), pm.Uniform("p")
+        present = pm.Bernoulli("z", psi, shape=18, initval=np.full(18, 1))
+        pm.Binomial("y", n=trials, p=present[site] * p, observed=y)
     p, psi = np.reshape(np.meshgrid(*[(np.arange(60) + 0.5) / 60] * 2), (2, -1, 1))
 
     def posterior(kept):
         """Unnormalised on the grid, and each site's chance of being occupied."""
-        members = np.eye(16)[site] * kept[:, None]
+        members = np.eye(18)[site] * kept[:, None]
         present = psi * np.exp(stats.binom.logpmf(y, trials, p) @ members)
         total = present + (1 - psi) * (y @ members == 0)
         return total.prod(axis=1), present / total
 
     whole, occupied = posterior(np.ones(len(y)))
     at = rng.choice(len(p), SIZE, p=whole / whole.sum())
-    z = 1 * (rng.random((*SIZE, 16)) < occupied[at])
-    fit = given(model, {"p": p[at, 0], "psi": psi[at, 0], "z": z})
+    z = 1 * (rng.random((*SIZE, 18)) < occupied[at])
+    within_cell = rng.uniform(-0.5, 0.5, (2, *SIZE)) / 60  # A sampler's draws have no ties.
+    fit = given(model, {"p": p[at, 0] + within_cell[0], "psi": psi[at, 0] + within_cell[1], "z": z})
     without = [posterior(np.arange(len(y)) != i) for i in range(len(y))]
     loo = wb.loo(fit)
     assert loo.elpd == approx(
@@ -178,7 +179,7 @@ def test_occupancy_equals_its_sum_over_a_grid(layout):
     ]
     assert list(loo.held_out().mean() / trials) == approx(means, abs=0.02)
     assert wb.waic(fit).elpd == approx(loo.elpd, abs=0.15)
-    assert ("row-latents" in codes(wb.loo(fit.idata))) == (len(y) == 16)
+    assert ("row-latents" in codes(wb.loo(fit.idata))) == (len(y) == 18)
 
 
 def random_effects(group, sigma):

@@ -64,10 +64,10 @@ def test_a_group_is_new_where_case_tells_groups_apart_or_it_is_declared():
 
 def test_an_ordered_outcome_keeps_a_level_with_no_rows():
     """With no predictors the posterior of the shares is Dirichlet(1 + counts)."""
-    levels, counts = ["none", "mild", "moderate", "severe"], np.array([10, 6, 0, 4])
+    levels, counts = ["calm", "breeze", "gale", "storm"], np.array([9, 7, 0, 4])
     rows = pd.DataFrame({"y": pd.Categorical(np.repeat(levels, counts), levels, ordered=True)})
     built = wm.ordinal("y ~ 1").build(rows)
-    assert built.classes == tuple(levels) and "'moderate'" in built.findings[0].message
+    assert built.classes == tuple(levels) and "'gale'" in built.findings[0].message
     shares = RNG.dirichlet(1 + counts, 2)
     logp = built.model.compile_logp(jacobian=False, mode="FAST_COMPILE")
     (value,) = built.model.value_vars
@@ -77,4 +77,4 @@ def test_an_ordered_outcome_keeps_a_level_with_no_rows():
     rows["x"] = RNG.normal(size=20)
     assert wm.categorical("y ~ x").build(rows).classes == tuple(levels)
     assert wm.gaussian_classifier("y ~ x").build(rows).classes == tuple(levels)
-    assert wm.logistic("y ~ x").build(rows.head(16)).classes == ("none", "mild")
+    assert wm.logistic("y ~ x").build(rows.head(16)).classes == ("calm", "breeze")

@@ -13,16 +13,18 @@ from scipy import stats
 import workbench as wb
 
 QUICK = {"sampler": "laplace", "seed": 1, "progress": False, "draws": 100, "chains": 2}
-LOSS = wb.losses.custom(lambda a, y: np.where(a == "treat", 0.5, 1.0 * (y < 3)), ["treat", "wait"])
+HORIZON = 10
+LOSS = wb.losses.custom(lambda a, y: np.where(a == "wait", y < HORIZON, 0.4), ["treat", "wait"])
 NEW = pd.DataFrame({"x": [0.0]})
 
 
 def patients(size, seed):
     rng = np.random.default_rng(seed)
-    x, stop = rng.normal(size=size), rng.uniform(1, 6, size)
-    time = np.exp(1 + 0.5 * x + 0.5 * rng.normal(size=size))
-    frame = pd.DataFrame({"x": x, "y": np.minimum(time, stop), "died": time <= stop, "stop": stop})
-    return frame.assign(upper=np.where(frame.died, np.inf, stop)), time
+    x = rng.uniform(-1.5, 1.5, size)
+    time, stop = rng.lognormal(2.4 - 0.6 * x, 0.45), rng.triangular(3, 14, 24, size)
+    died = time < stop
+    columns = {"x": x, "y": time.clip(max=stop), "died": died, "stop": stop}
+    return pd.DataFrame(columns).assign(upper=np.where(died, np.inf, stop)), time
 
 
 (TRAIN, TIME), (TEST, TEST_TIME) = patients(300, 0), patients(300, 1)
@@ -58,7 +60,7 @@ FORMS = {
 def builder(form):
     def build(data):
         with pm.Model() as model:
-            mu = pm.Normal("a", 0, 3) + pm.Normal("b") * pm.Data("x", data.x)
+            mu = pm.Data("x", data.x) * pm.Normal("b", 0, 2) + pm.Normal("a", 2, 2)
             FORMS[form](data, mu, pm.HalfNormal("sigma"))
         return model
 
@@ -88,9 +90,9 @@ def test_no_prediction_sees_a_bound_from_the_outcome(form):
     fit, loo = study(form)["m"], comparison(form).score("m")
     draws = fit.idata.posterior
     a, b, sigma = (draws[name].to_numpy().reshape(-1, 1) for name in ("a", "b", "sigma"))
-    assert fit.predict(NEW).cdf(8).item() == approx(stats.norm.cdf(np.log(8), a, sigma).mean())
-    in_sample = stats.norm.cdf(np.log(5), a + b * TRAIN.x[:20].to_numpy(), sigma).mean(axis=0)
-    assert loo.held_out().select(range(20)).cdf(5).to_numpy() == approx(in_sample, abs=0.03)
+    assert fit.predict(NEW).cdf(25).item() == approx(stats.norm.cdf(np.log(25), a, sigma).mean())
+    in_sample = stats.norm.cdf(np.log(16), a + b * TRAIN.x[:20].to_numpy(), sigma).mean(axis=0)
+    assert loo.held_out().select(range(20)).cdf(16).to_numpy() == approx(in_sample, abs=0.03)
     assert loo.elpd == approx(comparison().score("m").elpd, abs=0.5)
     assert not warnings_of(loo) and not warnings_of(fit.predict(TEST))
 
@@ -107,7 +109,7 @@ def test_assess_finds_the_uncensored_cost():
         assert found.loss == approx(truth.loss, abs=1.5 * found.se) and not warnings_of(found)
     table = comparison().by_loss(LOSS).table
     assert table.loss["m"] == approx(policy().assess().loss)
-    assert table.loss["baseline"] == approx(min(0.5, (TIME < 3).mean()), abs=0.03)
+    assert table.loss["baseline"] == approx(min(0.4, (TIME < HORIZON).mean()), abs=0.03)
 
 
 def test_an_interval_stays_among_the_possible_losses():
@@ -118,10 +120,12 @@ def test_an_interval_stays_among_the_possible_losses():
 
 
 def test_one_action_for_all_costs_the_kaplan_meier_estimate():
-    loss = wb.losses.custom(lambda _, y: 1.0 * (y < 3), ["wait"])
+    loss = wb.losses.custom(lambda _, y: 1.0 * (y < HORIZON), ["wait"])
     flat = study()["m"].predict(TEST.assign(x=0.0))
     curve = stats.ecdf(stats.CensoredData.right_censored(TEST.y, ~TEST.died))
-    assert wb.decide(flat, loss).assess(TEST.y).loss == approx(curve.cdf.evaluate(3), abs=2e-3)
+    assert wb.decide(flat, loss).assess(TEST.y).loss == approx(
+        curve.cdf.evaluate(HORIZON), abs=2e-3
+    )
 
 
 @pytest.mark.slow
@@ -160,7 +164,7 @@ def test_replications_are_censored_as_the_data_were():
 
 
 def test_a_limit_known_beforehand_is_part_of_the_outcome():
-    assert study("known")["m"].predict(NEW.assign(stop=2.0)).quantile(0.9).item() == 2
+    assert study("known")["m"].predict(NEW.assign(stop=7.0)).quantile(0.9).item() == 7
     some = comparison("known").score("m").held_out().select(range(20))
     assert "censoring-ignored" in warnings_of(wb.decide(some, LOSS).assess())
 
@@ -176,20 +180,22 @@ def test_a_saved_policy_allows_for_censoring(tmp_path):
 @pytest.mark.parametrize("kind", ["left", "log", "count"])
 def test_other_kinds_of_censoring(kind):
     rng, x, stop = np.random.default_rng(2), TEST.x.to_numpy(), TEST.stop.to_numpy()
-    truth = {"left": -TEST_TIME, "count": rng.poisson(np.exp(1 + 0.3 * x))}.get(kind, TEST_TIME)
+    truth = {"left": -TEST_TIME, "count": rng.poisson(np.exp(2.4 - 0.3 * x))}.get(kind, TEST_TIME)
     side, stop = -1 if kind == "left" else 1, np.ceil(stop) if kind == "count" else stop
     y = side * np.minimum(side * truth, stop)
     bound = np.where(side * truth >= stop, y, side * np.inf)
     with pm.Model() as model:
-        mu = pm.Normal("a", 0, 3) + pm.Normal("b") * pm.Data("x", x)
+        mu = pm.Data("x", x) * pm.Normal("b", 0, 5) + pm.Normal("a", 0, 10)
         if kind == "count":
             pm.Censored("y", pm.Poisson.dist(pt.exp(mu)), None, bound, observed=y)
         elif kind == "left":
-            pm.Censored("y", pm.Normal.dist(mu, pm.HalfNormal("s")), bound, None, observed=y)
+            pm.Censored("y", pm.Normal.dist(mu, pm.HalfNormal("s", 5)), bound, None, observed=y)
         else:
             base = pm.Normal.dist(mu, pm.HalfNormal("s"))
             pm.Censored("y", base, None, np.log(bound), observed=np.log(y))
     candidate = wb.Candidate(model, transform="log" if kind == "log" else None)
     held_out = wb.loo(wb.fit({"m": candidate}, **QUICK)["m"], progress=False).held_out()
-    loss = wb.losses.custom(lambda _, y: 1.0 * (side * y < 3), ["wait"])
-    assert wb.decide(held_out, loss).assess().loss == approx((side * truth < 3).mean(), abs=0.03)
+    loss = wb.losses.custom(lambda _, y: 1.0 * (side * y < HORIZON), ["wait"])
+    assert wb.decide(held_out, loss).assess().loss == approx(
+        (side * truth < HORIZON).mean(), abs=0.03
+    )

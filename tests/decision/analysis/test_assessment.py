@@ -82,18 +82,17 @@ def test_risk_coverage_takes_the_surest_rows_first_and_keeps_ties_together():
     assert table.se[1] == approx(stats.sem([0, 1, 0]))
 
 
-def exponential_orders(under, rows):
-    demand = stats.expon.ppf((np.arange(2100) + 0.5) / 2100)
-    predictive = wb.Predictive.from_draws(np.tile(demand[:, None], rows))
-    return wb.decide(predictive, wb.losses.newsvendor(under=under, over=1))
-
-
-@pytest.mark.parametrize("under", [20, 200])
+@pytest.mark.parametrize("under", [15, 150])
 def test_the_interval_allows_for_a_stock_out_that_was_not_seen(under):
-    # The best order for an exponential demand is log(1 + under), and so is its expected loss.
-    orders, y = exponential_orders(under, 30), stats.expon.ppf(np.linspace(0.02, 0.9, 30))
+    demand = stats.gamma(2, scale=6)
+    draws = demand.rvs((5000, 25), random_state=0)
+    orders = wb.decide(wb.Predictive.from_draws(draws), wb.losses.newsvendor(under=under, over=1))
+    # The best order's expected loss is the mean demand beyond it, less the mean demand.
+    best = demand.isf(1 / (1 + under))
+    truth = demand.expect(lb=best, conditional=True) - demand.mean()
+    y = demand.ppf(np.linspace(0.05, 0.88, 25))
     found = orders.assess(y)
-    assert found.loss + 4 * found.se < np.log1p(under) < found.interval[1] < 3 * np.log1p(under)
+    assert found.loss + 4 * found.se < truth < found.interval[1] < 3 * truth
     assert [f.severity for f in found.findings if f.code == "few-costly-events"] == ["note"]
     scores = wb.metrics.regression(y, orders.predictive, quantiles=under / (1 + under))
     assert scores.table.high.filter(like="pinball").item() * (1 + under) == approx(
@@ -117,5 +116,6 @@ def test_a_vague_predictive_does_not_widen_the_interval():
 
 
 def test_the_interval_stays_within_the_range_of_the_loss():
-    decisions = wb.decide(wb.Predictive.from_draws(np.zeros((2, 30))), wb.losses.squared())
-    assert decisions.assess(np.r_[np.zeros(29), 50]).interval[0] == 0
+    forecasts = wb.decide(wb.Predictive.from_draws(np.full((3, 18), 7.0)), wb.losses.absolute())
+    one_miss = np.where(np.arange(18) == 4, -33, 7)
+    assert forecasts.assess(one_miss).interval[0] == 0

@@ -12,7 +12,7 @@ from workbench import WorkbenchError
 _rng, ROWS = np.random.default_rng(5), 80
 SHOPS = pd.DataFrame(
     {
-        "store": np.tile([2, 0, 3, 1], ROWS // 4),
+        "store": np.resize([3, 4, 1, 0, 2], ROWS),
         "town": _rng.choice(["Ely", "Ayr", "Rye"], ROWS),
         "price": _rng.lognormal(2, 0.5, ROWS),
         "open": _rng.integers(0, 2, ROWS),

@@ -26,13 +26,16 @@ def draw(distribution, how, count=2000):
     return program(np.ones(count), *[BatchedRng(rng, count)] * len(rngs))[0]
 
 
-def walk(drift):
-    def step(last, rng):
-        rng, x = pm.Normal.dist(last + drift, rng=rng, return_next_rng=True)
-        return x, rng
+def running_total(mean):
+    """The sum of five gamma draws, made in a loop. It is Gamma(5 × mean, 1)."""
 
-    start = [pt.zeros(()), pytensor.shared(np.random.default_rng())]
-    return pytensor.scan(step, outputs_info=start, n_steps=4, return_updates=False)[0]
+    def add_one(generator, total):
+        generator, wait = pm.Gamma.dist(mean, 1, rng=generator, return_next_rng=True)
+        return generator, total + wait
+
+    state = pytensor.shared(np.random.default_rng(1)), pt.constant(0, dtype="float64")
+    _, totals = pytensor.scan(add_one, outputs_info=state, n_steps=5, return_updates=False)
+    return totals[-1]
 
 
 HOW = ["one at a time", "batched"]
@@ -48,8 +51,8 @@ def test_a_left_censored_draw_stays_above_its_bound(how):
 @pytest.mark.slow
 @pytest.mark.parametrize("how", HOW)
 def test_a_scan_draws_fresh_numbers_that_no_other_draw_shares(how):
-    draws = draw(lambda drift: pt.stack([walk(drift)[-1], 2 * pm.Normal.dist()]), how)
-    assert stats.kstest(draws[:, 0], stats.norm(4, 2).cdf).pvalue > 0.01
+    draws = draw(lambda mean: pt.stack([running_total(mean), pm.Gamma.dist(mean, 1)]), how)
+    assert stats.kstest(draws[:, 0], stats.gamma(5).cdf).pvalue > 0.01
     assert abs(np.corrcoef(draws.T)[0, 1]) < 0.12
 
 

@@ -10,9 +10,10 @@ from scipy import sparse, special, stats
 import workbench as wb
 from workbench.core.findings import serious_findings
 
-TIMES = np.random.default_rng(0).gamma(2, 1, 150)
-COUNTS = np.random.default_rng(0).negative_binomial(2, 0.4, 300)
-LIMITS = np.where(np.arange(150) % 2, 3, np.inf)
+RNG = np.random.default_rng(8)
+TIMES = stats.gamma(2.8).rvs(180, random_state=RNG)
+COUNTS = stats.nbinom(2.5, 0.3).rvs(320, random_state=RNG)
+LIMITS = np.where(np.arange(180) % 2, 4, np.inf)
 SEEN, CUT = TIMES[TIMES < LIMITS], (TIMES >= LIMITS).sum()
 POSITIVE = COUNTS[COUNTS > 0]
 
@@ -22,12 +23,12 @@ KINDS = {
         lambda a: pm.Censored(
             "y", pm.Gamma.dist(a, 1), None, LIMITS, observed=TIMES.clip(0, LIMITS)
         ),
-        lambda a: stats.gamma.logpdf(SEEN, a).sum(1) + CUT * stats.gamma.logsf(3, a[:, 0]),
+        lambda a: stats.gamma.logpdf(SEEN, a).sum(1) + CUT * stats.gamma.logsf(4, a[:, 0]),
     ),
     "hurdle negative binomial": (
-        lambda a: pm.HurdleNegativeBinomial("y", psi=0.5, n=a, p=0.4, observed=COUNTS),
+        lambda a: pm.HurdleNegativeBinomial("y", psi=0.5, n=a, p=0.3, observed=COUNTS),
         lambda a: (
-            (stats.nbinom.logpmf(POSITIVE, a, 0.4) - stats.nbinom.logsf(0, a, 0.4)).sum(1)
+            (stats.nbinom.logpmf(POSITIVE, a, 0.3) - stats.nbinom.logsf(0, a, 0.3)).sum(1)
             + len(COUNTS) * np.log(0.5)
         ),
     ),
@@ -68,7 +69,7 @@ def test_a_learnt_shape_gives_the_posterior_evidence_and_aic_of_a_grid(kind, sam
     "sampler", ["laplace", pytest.param("nuts", marks=[pytest.mark.slow, pytest.mark.longest])]
 )
 def test_a_sparse_design_gives_the_conjugate_posterior(sampler):
-    design = sparse.random(150, 3, 0.4, "csr", random_state=0)
+    design = sparse.random(180, 3, 0.4, "csr", random_state=0)
     with pm.Model() as model:
         mean = ps.dot(ps.as_sparse_variable(design), pm.Normal("b", shape=3))
         pm.Normal("y", mean, 1, observed=TIMES)
