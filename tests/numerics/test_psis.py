@@ -55,3 +55,11 @@ def test_weights_sum_to_one_keep_their_order_and_ignore_a_constant(draws, spread
     assert weights.sum() == approx(1)
     assert (np.diff(weights[logs.argsort()]) >= -1e-15).all()
     assert psis.pareto_smooth(logs + constant).weights == approx(weights, abs=1e-8)
+
+
+def test_ties_give_the_same_k_with_rounding_error_as_without():
+    rng = np.random.default_rng(0)
+    tied = np.log(rng.choice([1, 1.5, 2], (4000, 3), p=[0.5, 0.48, 0.02]))
+    rounded = tied + 1e-15 * rng.integers(-3, 4, tied.shape)
+    assert psis.pareto_smooth(rounded).k == approx(psis.pareto_smooth(tied).k)
+    assert (psis.pareto_smooth(rounded).k < 0.7).all()

@@ -12,6 +12,7 @@ import numpy as np
 from workbench.core.arrays import Floats
 
 _SHORTEST_TAIL = 5  # The fewest ratios to which loo fits a Pareto distribution.
+_TIED = 1e-11  # Log ratios that are this close differ only by rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +81,8 @@ def smooth_tail(top: Floats) -> tuple[Floats, Floats]:
     ratios = np.exp(top)
     cutoff = ratios[:, :1]
     with np.errstate(all="ignore"):
-        k, scale = fit_pareto(ratios[:, 1:] - cutoff)
-        k[tail[:, 0] == tail[:, -1]] = np.nan
+        k, scale = fit_pareto(np.where(tail - top[:, :1] < _TIED, 0, ratios[:, 1:] - cutoff))
+        k[tail[:, -1] - tail[:, 0] < _TIED] = np.nan
         survival = np.log1p(-(np.arange(length) + 0.5) / length)
         quantiles = np.expm1(np.outer(-k, survival)) * (scale / k)[:, None] + cutoff
         smoothed = np.minimum(np.log(quantiles), 0)

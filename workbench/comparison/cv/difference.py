@@ -81,10 +81,10 @@ class ScoreDifference(Result):
             return f"The models score every {self._unit} alike."
         lead = np.sort(np.copysign(1, self.elpd) * self.pointwise.to_numpy())[::-1]
         needed = int(np.argmax(lead.cumsum() >= abs(self.elpd) * (1 - 1e-9))) + 1
+        driven = f" Its whole lead equals its gain in the best {plural(needed, self._unit)}."
         return (
             f"{self._names[self.elpd < 0]} scores higher in {(lead > 0).sum():,} of "
-            f"{plural(len(lead), self._unit)}. Its whole lead equals its gain in the best "
-            f"{plural(needed, self._unit)}."
+            f"{plural(len(lead), self._unit)}.{driven if needed < len(lead) else ''}"
         )
 
 
