@@ -21,7 +21,7 @@ SAMPLED_ONE_IN = 16
 
 
 class Example:
-    """Making one raises NotImplementedError where PyMC has no density for the seed's model.
+    """Making one raises PyMC's error where it has no density for the seed's model.
 
     Attributes:
         points: A few points near the parameters that made the data.
@@ -47,10 +47,7 @@ class Example:
             else self.reference.points_near_start(POINTS, 1, rng)[name]
             for name, x in self.truth.items()
         }
-        try:
-            self.reference.terms(self.points)
-        except TypeError as error:  # Two of PyMC's cdfs take only one value at a time.
-            raise NotImplementedError from error
+        self.reference.terms(self.points)
 
     def model(self, frame):
         """The function that a user would write."""

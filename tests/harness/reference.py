@@ -12,6 +12,8 @@ from pytensor.graph import rewrite_graph, vectorize_graph
 from pytensor.graph.rewriting.basic import out2in
 from scipy import special, stats
 
+from harness.sampling import finite
+
 PYTHON = {"mode": Mode("py", "fast_compile"), "on_unused_input": "ignore"}
 
 
@@ -126,8 +128,7 @@ def exact_loo(reference, draws, row_latent, count, rng):
     theta = proposal.rvs(count)
     pieces = np.split(theta, np.cumsum([x[0].size for x in draws.values()])[:-1], axis=1)
     points = {n: x.reshape(-1, *draws[n].shape[1:]) for n, x in zip(draws, pieces, strict=True)}
-    # An impossible point gets a finite log density, so that a row can be taken out of the sum.
-    prior, rows = (np.fmax(x, -1e4) for x in row_likelihoods(reference, points, row_latent))
+    prior, rows = map(finite, row_likelihoods(reference, points, row_latent))
     whole = prior + rows.sum(axis=1) - proposal.logpdf(theta)
     log_weights = np.column_stack([whole, whole[:, None] - rows])
     log_z = special.logsumexp(log_weights, axis=0)

@@ -17,7 +17,11 @@ def run_checks(seed, checks):
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
             example = Example(seed)
-        except NotImplementedError:
+        except NotImplementedError:  # The family has no cdf to censor or truncate by.
+            return []
+        except TypeError as error:  # Or its cdf takes only one value at a time.
+            if "expects a scalar value" not in str(error):
+                raise
             return []
         return [(check.__name__, *run_check(check, example)) for check in checks]
 
