@@ -174,7 +174,8 @@ def test_sorting_equal_blocks_is_not_taken_for_a_recoding():
 
 @pytest.mark.parametrize("outcome", ["change", "sold"])
 def test_a_lag_is_not_read_from_its_column(outcome):
-    rows = SHOPS.assign(lag=SHOPS.groupby("store").sales.shift(), change=SHOPS.sales.diff())[4:]
+    rows = SHOPS.assign(lag=SHOPS.groupby("store").sales.shift(), change=SHOPS.sales.diff())
+    rows = rows.dropna(subset="lag")
     fit = linear_fit(rows, lambda d, t: {"lag": d.lag}, outcome)
     with pytest.raises(WorkbenchError, match="lack the input 'lag'"):
         fit.predict(NEW)
