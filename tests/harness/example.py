@@ -81,13 +81,8 @@ class Example:
 
     def fit(self):
         """A real fit. Compiling takes most of a run's time, so most models get supplied draws."""
-        candidate, density = self.candidate, self.unsampled.density
-        if self.seed % SAMPLED_ONE_IN and "own" not in self.truth:
-            start = self.unsampled.sample.theta[0]
-            theta = independence_metropolis(density.log_density, start, self.rng)
-            draws = density.constrain(theta.reshape(-1, density.dim))
-            draws = {name: x.reshape(*theta.shape[:2], *x.shape[1:]) for name, x in draws.items()}
-            candidate = replace(candidate, posterior=from_dict({"posterior": draws}))
+        supplied = self.seed % SAMPLED_ONE_IN and "own" not in self.truth
+        candidate = replace(self.candidate, posterior=self._quick_draws() if supplied else None)
         return wb.fit({"m": candidate}, self.frame, chains=2, seed=self.seed, progress=False)["m"]
 
     @cached_property
@@ -106,3 +101,13 @@ class Example:
         ends = np.quantile(y, [0.2, 0.8], method="lower").round(2)
         pairs = zip(["lower", "upper"], ends, strict=True)
         return {side: end if side in self.choices.sides else None for side, end in pairs}
+
+    def _quick_draws(self):
+        """None where the chains hardly moved, so that the library samples after all."""
+        density, start = self.unsampled.density, self.unsampled.sample.theta[0]
+        theta = independence_metropolis(density.log_density, start, self.rng)
+        if np.unique(theta[..., 0]).size < 100:
+            return None
+        draws = density.constrain(theta.reshape(-1, density.dim))
+        draws = {name: x.reshape(*theta.shape[:2], *x.shape[1:]) for name, x in draws.items()}
+        return from_dict({"posterior": draws})
