@@ -133,9 +133,7 @@ def loo(example):
     exact, error, ess = exact_loo(example.reference, draws, row_latent, 4000, example.rng)
     if not ess > 100:
         raise NoReference
-    rounding = 1e-12 * abs(exact)  # All the error there is, where no parameter moves the rows.
-    tolerance = SIGMAS * np.hypot(ours.mcse, error) + rounding
-    compare("the elpd", ours.elpd, exact, tolerance, ours.findings)
+    compare("the elpd", ours.elpd, exact, SIGMAS * np.hypot(ours.mcse, error), ours.findings)
 
 
 UNSAMPLED_CHECKS = [density, gradient, pointwise, simulation, prediction]

@@ -135,4 +135,6 @@ def exact_loo(reference, draws, row_latent, count, rng):
     weights = np.exp(log_weights - log_z)
     influence = (weights[:, :1] - weights[:, 1:]).sum(axis=1)
     ess = 1 / (weights**2).sum(axis=0).max()
-    return (log_z[0] - log_z[1:]).sum(), np.linalg.norm(influence), ess
+    # Rounding is the only error left when the likelihood depends on no parameter.
+    error = np.hypot(np.linalg.norm(influence), np.linalg.norm(np.spacing(log_z)))
+    return (log_z[0] - log_z[1:]).sum(), error, ess
