@@ -1,15 +1,17 @@
 """How a predictive is stored: as models that are each evaluated on one block of rows at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from workbench.core.arrays import Floats, Ints
 from workbench.distributions.conditional import Conditional, broadcast_parameters
 from workbench.numerics.autocorrelation import autocorrelation_time
+from workbench.parallel.threads import block_slices
 
 # The draws over their effective number, up to which thinning evenly adds at most 10% to an error.
 _NEARLY_EVEN = 1.2
@@ -169,3 +171,18 @@ class RowBlock:
     def single_model(self, model: int) -> "RowBlock":
         """The same rows under the one model at this position."""
         return RowBlock(self.rows, (self.parts[model],), np.ones((1, len(self.rows))))
+
+
+def cut_into_blocks(
+    components: Sequence[ModelComponent], n_rows: int, n_classes: int, width: int
+) -> Iterator[Ints]:
+    """The row positions of blocks that each fit a core's cache and lie within one fold."""
+    labels = [c.partition for c in components if c.partition is not None]
+    groups = [np.arange(n_rows)]
+    if labels:
+        groups = list(pd.Series(groups[0]).groupby(labels).indices.values())
+    draws = max(component.draws for component in components)
+    # The floor keeps blocks small enough for a quadrature grid where draws are few.
+    cells = max(draws * max(1, n_classes // 2), width, 8 if n_classes else 64)
+    for rows in groups:
+        yield from (rows[span] for span in block_slices(len(rows), cells))

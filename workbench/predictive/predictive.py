@@ -17,9 +17,9 @@ from workbench.display.plots import Axes
 from workbench.display.result import View
 from workbench.display.tables import Table
 from workbench.distributions.conditional import ClassDistribution
-from workbench.parallel.threads import block_slices, thread_map
+from workbench.parallel.threads import thread_map
 from workbench.predictive import plots, summaries, supplied
-from workbench.predictive.blocks import ModelComponent, RowBlock
+from workbench.predictive.blocks import ModelComponent, RowBlock, cut_into_blocks
 from workbench.predictive.recodings import RecodedOutcome
 
 _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows are evaluated.
@@ -454,21 +454,10 @@ class Predictive:
             with np.errstate(all="ignore"):
                 return rows, work(self.block(rows))
 
-        return thread_map(run, self._row_blocks(width))
+        blocks = cut_into_blocks(self.components, len(self), len(self.classes or ()), width)
+        return thread_map(run, blocks)
 
     def block(self, rows: Ints) -> RowBlock:
         """Internal: evaluate every model on the rows at some positions, all of one fold."""
         shares = np.broadcast_to(self.model_weights, (len(self.components), len(self)))[:, rows]
         return RowBlock(rows, tuple(c.draws_for(rows) for c in self.components), shares)
-
-    def _row_blocks(self, width: int) -> Iterator[Ints]:
-        """Cut the rows into blocks that fit a core's cache and keep within their fold."""
-        labels = [c.partition for c in self.components if c.partition is not None]
-        groups = [np.arange(len(self))]
-        if labels:
-            groups = list(pd.Series(groups[0]).groupby(labels).indices.values())
-        draws = max(component.draws for component in self.components)
-        # The floor keeps blocks small enough for a quadrature grid where draws are few.
-        cells = max(draws * max(1, len(self.classes or ()) // 2), width, 8 if self.classes else 64)
-        for rows in groups:
-            yield from (rows[span] for span in block_slices(len(rows), cells))
