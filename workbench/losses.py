@@ -5,6 +5,7 @@ from workbench.decision.losses.convex import absolute, huber, linex, newsvendor,
 from workbench.decision.losses.costs import column
 from workbench.decision.losses.custom import custom
 from workbench.decision.losses.linear import linear
+from workbench.decision.losses.within import within
 
 __all__ = [
     "absolute",
@@ -17,5 +18,6 @@ __all__ = [
     "pinball",
     "squared",
     "table",
+    "within",
     "zero_one",
 ]

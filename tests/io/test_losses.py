@@ -69,7 +69,7 @@ def test_a_utility_is_checked_too():
 
 
 def test_every_built_in_constructor_can_be_named_by_a_file():
-    special = {"column", "custom", "linear", "table", "zero_one", "utility"}
+    special = {"column", "custom", "linear", "table", "zero_one", "utility", "within"}
     for module, source in [(wb.losses, convex), (wb.risk, risk_measures)]:
         assert {make.__name__ for make in source.CONSTRUCTORS} == set(module.__all__) - special
 

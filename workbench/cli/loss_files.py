@@ -26,7 +26,8 @@ def read_costs(
         if classes is None:
             raise WorkbenchError(
                 "A loss file is for classes, and the outcome is a number. Give --loss squared, "
-                'absolute, "pinball(0.9)" or "newsvendor(under=3, over=1)".'
+                'absolute, "pinball(0.9)", "newsvendor(under=3, over=1)" or, for a time, '
+                '"within(365, {overhaul: (2, 2), leave: (5, 0)})".'
             )
         try:
             table = match_header(read_table(path, dialect, ["action"]), ["action"])

@@ -69,4 +69,9 @@ def _parse_literal(node: ast.expr) -> Any:
         return ast.unparse(node)
     if isinstance(node, ast.List | ast.Tuple):
         return [_parse_literal(item) for item in node.elts]
+    if isinstance(node, ast.Dict):
+        keys = [_parse_literal(key) for key in node.keys if key is not None]
+        if len(set(keys)) < len(node.values):
+            raise ValueError
+        return dict(zip(keys, map(_parse_literal, node.values), strict=True))
     return ast.literal_eval(node)

@@ -22,6 +22,7 @@ from workbench.decision.losses.costs import Column, Cost, column
 from workbench.decision.losses.custom import CustomLoss
 from workbench.decision.losses.linear import LinearLoss, linear
 from workbench.decision.losses.risk_measures import NEUTRAL, RiskMeasure, check_risk
+from workbench.decision.losses.within import HorizonLoss, within
 
 # The outcomes at which a user's function is fingerprinted: counts, shares, and both signs at any
 # scale. They are part of the file format. Each is cut in ten, so that a function that fails on
@@ -58,6 +59,9 @@ def encode_loss(loss: Loss, classes: Classes) -> State:
     if isinstance(loss, LinearLoss):
         lines = [list(map(encode_cost, line)) for line in loss.lines]
         return {"kind": "linear", "actions": encode_label(loss.actions), "lines": lines}
+    if isinstance(loss, HorizonLoss):
+        actions, costs = encode_label(loss.actions), [list(map(encode_cost, c)) for c in loss.costs]
+        return {"kind": "within", "horizon": loss.horizon, "actions": actions, "costs": costs}
     if isinstance(loss, ZeroOneLoss):
         return {"kind": "zero_one", "cost": encode_cost(loss.cost)}
     if isinstance(loss, convex.ConvexLoss):
@@ -89,6 +93,10 @@ def decode_loss(state: State, classes: Classes, supplied: Any = None) -> Loss:
     if kind == "linear":
         lines = [(decode_cost(fixed), decode_cost(per_unit)) for fixed, per_unit in state["lines"]]
         return linear(dict(zip(decode_label(state["actions"]), lines, strict=True)))
+    if kind == "within":
+        pairs = [(decode_cost(early), decode_cost(late)) for early, late in state["costs"]]
+        by_action = dict(zip(decode_label(state["actions"]), pairs, strict=True))
+        return within(state["horizon"], by_action)
     if kind == "zero_one":
         return zero_one(decode_cost(state["cost"]))
     if kind == "custom":

@@ -25,6 +25,7 @@ from workbench.decision.interventions.settings import Interventions
 from workbench.decision.losses.base import Loss
 from workbench.decision.losses.costs import Column
 from workbench.decision.losses.linear import LinearLoss
+from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.policy.rules import PolicyRules
 from workbench.decision.policy.training_summary import CrossValidatedAssessment, TrainingSummary
 from workbench.io import losses
@@ -78,7 +79,8 @@ def write_policy(path: FileName, policy: PolicyRecord) -> None:
         own["interventions"] = _interventions_state(policy.interventions)
     findings = encode_findings(ensemble.findings)
     state = {"policy": own, "method": ensemble.method, "findings": findings, "fits": fits}
-    is_new = needs_format_2(rules) or policy.interventions or isinstance(policy.loss, LinearLoss)
+    new_loss = isinstance(policy.loss, LinearLoss | HorizonLoss)
+    is_new = needs_format_2(rules) or policy.interventions or new_loss
     write(file, "policy", state, archive, 2 if is_new else 1)
 
 

@@ -1,6 +1,6 @@
 """A cost: one number, or a column of the rows that are being decided."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,21 @@ def check_cost(cost: Any, what: str, *, positive: bool = False) -> Cost:
             "row, put it in a column of the rows and give wb.losses.column(name)."
         )
     return check_positive(what, cost) if positive else check_finite(what, cost)
+
+
+def check_cost_pairs(
+    costs: Mapping[Any, Any], meaning: str, gains: bool
+) -> tuple[tuple[Cost, Cost], ...]:
+    """Each action's two costs, as losses. ``meaning`` names the two in an error."""
+    pairs = []
+    for action, pair in costs.items():
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise WorkbenchError(
+                f"The action {action!r} needs a pair of costs, {meaning}, not {pair!r}."
+            )
+        first, second = (check_cost(cost, f"Each cost of {action!r}") for cost in pair)
+        pairs.append((negate(first), negate(second)) if gains else (first, second))
+    return tuple(pairs)
 
 
 def cost_by_row(cost: Cost, inputs: pd.DataFrame | None) -> Floats:

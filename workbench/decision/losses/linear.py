@@ -10,7 +10,7 @@ from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.labels import python_scalar
 from workbench.decision.losses.base import BoundLoss, Classes, Loss, by_action
-from workbench.decision.losses.costs import Cost, check_cost, cost_by_row, format_cost, negate
+from workbench.decision.losses.costs import Cost, check_cost_pairs, cost_by_row, format_cost
 from workbench.display.result import View, record
 from workbench.display.tables import Table
 
@@ -68,12 +68,5 @@ def linear(costs: Mapping[Any, tuple[Cost, Cost]], *, gains: bool = False) -> Lo
             "A linear loss maps each action to its fixed cost and its cost for each unit of the "
             'outcome: {"treat": (0.5, -1), "wait": (0, -1)}.'
         )
-    lines = []
-    for action, pair in costs.items():
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise WorkbenchError(
-                f"The action {action!r} needs a pair of costs, (fixed, per_unit), not {pair!r}."
-            )
-        fixed, per_unit = (check_cost(cost, f"Each cost of {action!r}") for cost in pair)
-        lines.append((negate(fixed), negate(per_unit)) if gains else (fixed, per_unit))
-    return LinearLoss(actions=tuple(map(python_scalar, costs)), lines=tuple(lines))
+    lines = check_cost_pairs(costs, "(fixed, per_unit)", gains)
+    return LinearLoss(actions=tuple(map(python_scalar, costs)), lines=lines)

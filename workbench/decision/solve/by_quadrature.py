@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import special
@@ -9,6 +10,7 @@ from scipy import special
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.losses.convex import ClosedFormLoss, ConvexLoss, HuberLoss, PiecewiseLoss
 from workbench.decision.losses.risk_measures import NEUTRAL, EntropicRisk, WorstCase, weighted_mean
+from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.solve import evaluators, tails
 from workbench.decision.solve.discontinuities import weights_across_steps
 from workbench.decision.solve.evaluators import UNCERTAINTY_DRAWS, LossesByModel, ObjectiveValues
@@ -177,6 +179,36 @@ class LinearEvaluator(GridEvaluator):
         """The loss at the mean of every draw."""
         losses = (self.bound.value(actions[..., None], dist.mean().T) for dist in self.block.dists)
         return evaluators.mix_expected_losses(self.block, [own.swapaxes(1, 2) for own in losses])
+
+
+class HorizonEvaluator(GridEvaluator):
+    """For a loss that asks only whether the outcome is past a horizon, which makes two classes."""
+
+    @property
+    def simulated(self) -> bool:
+        """Never."""
+        return False
+
+    def objectives(self, actions: Floats) -> ObjectiveValues:
+        """Exactly, from the cdf at the horizon."""
+        return self._two_classes.objectives(actions)
+
+    def by_draw(self, actions: Floats, most: int = UNCERTAINTY_DRAWS) -> LossesByModel:
+        """Exactly, from each draw's cdf."""
+        return self._two_classes.by_draw(actions, most)
+
+    @cached_property
+    def _two_classes(self) -> evaluators.ClassEvaluator:
+        horizon = np.asarray(cast(HorizonLoss, self.bound.loss).horizon)
+
+        def value(action: Ints, later: Ints, *costs: Floats) -> Floats:
+            return self.bound.function(action, np.where(later, np.inf, horizon), *costs)
+
+        chances = (np.stack([d.cdf(horizon), d.sf(horizon)], axis=-1) for d in self.block.dists)
+        pairs = zip(self.block.parts, chances, strict=True)
+        parts = tuple(replace(part, dist=ClassDistribution(p)) for part, p in pairs)
+        bound, block = replace(self.bound, function=value), replace(self.block, parts=parts)
+        return evaluators.ClassEvaluator(bound, block, self.risk)
 
 
 def _cell_sums(values: Floats, ends: Floats) -> Floats:

@@ -19,8 +19,9 @@ from workbench.decision.losses.base import (
 from workbench.decision.losses.convex import ClosedFormLoss
 from workbench.decision.losses.linear import LinearLoss
 from workbench.decision.losses.risk_measures import NEUTRAL, RiskMeasure, WorstCase, check_risk
+from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.solve import tails
-from workbench.decision.solve.by_quadrature import GridEvaluator, LinearEvaluator
+from workbench.decision.solve.by_quadrature import GridEvaluator, HorizonEvaluator, LinearEvaluator
 from workbench.decision.solve.evaluators import (
     ActionScores,
     ClassEvaluator,
@@ -95,7 +96,8 @@ class DecisionProblem:
             return self.on_loss_scale.map_blocks(work, max(each, each * draws // 4))
         with np.errstate(all="ignore"):
             first = self.on_loss_scale.block(np.zeros(1, int))
-            if isinstance(self.evaluator(first), ClosedFormEvaluator | LinearEvaluator):
+            exact = ClosedFormEvaluator | LinearEvaluator | HorizonEvaluator
+            if isinstance(self.evaluator(first), exact):
                 return self.on_loss_scale.map_blocks(work)
         points = sum(dist.shape[0] if dist.support == "atoms" else 64 for dist in first.dists)
         nodes = 2 * GRID_NODES if tails.has_tails(first) else max(points, 512)
@@ -110,6 +112,8 @@ class DecisionProblem:
             return PairedEvaluator(bound, block, self.risk, scores)
         if self.on_loss_scale.classes is not None:
             return ClassEvaluator(bound, block, self.risk)
+        if isinstance(bound.loss, HorizonLoss):
+            return HorizonEvaluator(bound, block, self.risk)
         if self._is_linear and all(map(_has_mean_in_closed_form, block.dists)):
             return LinearEvaluator(bound, block, self.risk)
         closed = isinstance(bound.loss, ClosedFormLoss) and all(
