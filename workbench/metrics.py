@@ -8,6 +8,7 @@ from workbench.evaluation.classification.precision_recall import precision_recal
 from workbench.evaluation.classification.roc import roc
 from workbench.evaluation.classification.thresholds import choose_threshold
 from workbench.evaluation.regression.scores import regression
+from workbench.evaluation.survival.scores import survival
 
 __all__ = [
     "calibration",
@@ -19,4 +20,5 @@ __all__ = [
     "precision_recall",
     "regression",
     "roc",
+    "survival",
 ]

@@ -1,10 +1,12 @@
 """The plots of a predictive check. They keep only a summary of each replication."""
 
+from abc import ABC, abstractmethod
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from workbench.checks.censored import Replication
 from workbench.core.arrays import Floats
 from workbench.core.outcome import Outcome
 from workbench.display.plots import COLOURS, Axes, escape_label, get_axes
@@ -14,21 +16,53 @@ _CURVES = 40  # Enough to show the replications' spread without hiding the data'
 _CURVE_POINTS = 400  # About one for each pixel of the plot's height.
 
 
-class EcdfOverlay:
-    """The empirical CDF of a continuous outcome among its replications'. It needs no bins."""
+class CurveOverlay(ABC):
+    """The data's curve, and those of some of the replications."""
 
-    def __init__(self, y: Floats) -> None:
-        self._levels = np.linspace(0, 1, min(len(y), _CURVE_POINTS) + 1)
+    def __init__(self, data: Replication) -> None:
+        self._observed = self._curve(data)
         self._curves: list[Floats] = []
         self._added = 0
-        self._observed = self._quantiles(y)
 
-    def add(self, y: Floats) -> None:
+    def add(self, replication: Replication) -> None:
         """Take in one replication."""
         # Spaced out, so that every chain has some.
         if self._added % 25 == 0 and len(self._curves) < _CURVES:
-            self._curves.append(self._quantiles(y))
+            self._curves.append(self._curve(replication))
         self._added += 1
+
+    @abstractmethod
+    def _curve(self, replication: Replication) -> Floats: ...
+
+
+class KaplanMeierOverlay(CurveOverlay):
+    """The Kaplan–Meier curve of a censored outcome among those of its replications."""
+
+    def __init__(self, data: Replication) -> None:
+        low, high = data.values.min(), data.values.max()
+        start = 0 if 0 < low < high / 2 else low - (high - low) / 50
+        self._times = np.linspace(start, high, 2 * _CURVE_POINTS)
+        super().__init__(data)
+
+    def plot(self, outcome: str, label: str, ax: Axes | None) -> Axes:
+        """Draw the data's curve over the replications', which the legend calls ``label``."""
+        ax = get_axes(ax)
+        _draw_steps(
+            ax, (self._times, np.transpose(self._curves)), (self._times, self._observed), label
+        )
+        ax.set_ylim(-0.02, 1.02)
+        return _label_axes(ax, outcome, "survival (Kaplan–Meier)")
+
+    def _curve(self, replication: Replication) -> Floats:
+        return replication.survival(self._times)
+
+
+class EcdfOverlay(CurveOverlay):
+    """The empirical CDF of a continuous outcome among its replications'. It needs no bins."""
+
+    def __init__(self, data: Replication) -> None:
+        self._levels = np.linspace(0, 1, min(data.values.size, _CURVE_POINTS) + 1)
+        super().__init__(data)
 
     def plot(self, outcome: str, label: str, ax: Axes | None) -> Axes:
         """Draw the data's curve over the replications', which the legend calls ``label``."""
@@ -39,14 +73,12 @@ class EcdfOverlay:
         margin = (right - left) / 10 or 1
         # Far values are clipped to lie just out of sight, where they can't overflow the axis.
         curves = np.clip(self._curves, left - 2 * margin, right + 2 * margin).T
-        lines = ax.step(curves, self._levels, where="post", color=COLOURS[0], lw=0.7, alpha=0.3)
-        lines[0].set_label(label)
-        ax.step(self._observed, self._levels, "k", where="post", lw=1.8, label="data")
+        _draw_steps(ax, (curves, self._levels), (self._observed, self._levels), label)
         ax.set_xlim(left - margin, right + margin)
         return _label_axes(ax, outcome, "share of rows at or below")
 
-    def _quantiles(self, y: Floats) -> Floats:
-        return np.asarray(np.quantile(y, self._levels, method="inverted_cdf"))
+    def _curve(self, replication: Replication) -> Floats:
+        return np.asarray(np.quantile(replication.values, self._levels, method="inverted_cdf"))
 
 
 class FrequencyBars:
@@ -57,9 +89,9 @@ class FrequencyBars:
         self._observed = self._shares(y)
         self._replicated: list[Floats] = []
 
-    def add(self, y: Floats) -> None:
+    def add(self, replication: Replication) -> None:
         """Take in one replication."""
-        self._replicated.append(self._shares(y))
+        self._replicated.append(self._shares(replication.values.ravel()))
 
     def plot(self, outcome: str, label: str, ax: Axes | None) -> Axes:
         """Draw the data as bars, with the replications' medians and 90% intervals."""
@@ -77,14 +109,19 @@ class FrequencyBars:
         return np.bincount(bins, minlength=len(self._labels)) / len(y)
 
 
-def outcome_plot(outcome: Outcome) -> FrequencyBars | EcdfOverlay:
+type OutcomePlot = FrequencyBars | EcdfOverlay | KaplanMeierOverlay
+
+
+def outcome_plot(outcome: Outcome, data: Replication) -> OutcomePlot:
     """The plot that suits an outcome, as yet with no replications: bars for classes and counts."""
     y = outcome.values.ravel()
+    if data.times is not None:
+        return KaplanMeierOverlay(data)
     if outcome.classes is not None:
         labels = [escape_label(name) for name in outcome.classes]
         return FrequencyBars(y, np.arange(1, len(labels)), labels)
     if set(outcome.measure) != {"mass"} or not 0 <= y.min() <= _MOST_BARS:
-        return EcdfOverlay(y)
+        return EcdfOverlay(data)
     # Ranges widen towards the tail, and the last holds what lies past the data.
     stop = int(y.max()) + 1
     wide = np.unique(np.geomspace(1, stop, _MOST_BARS).round().astype(int))
@@ -100,6 +137,14 @@ def plot_statistic(replicated: pd.Series, observed: float, label: str, ax: Axes 
     ax.hist(values, min(30, max(1, values.nunique())), color=COLOURS[0], alpha=0.5, label=label)
     ax.axvline(observed, color="k", lw=1.8, label="data")
     return _label_axes(ax, replicated.name, "replications")
+
+
+def _draw_steps(
+    ax: Axes, replications: tuple[Floats, Floats], data: tuple[Floats, Floats], label: str
+) -> None:
+    lines = ax.step(*replications, where="post", color=COLOURS[0], lw=0.7, alpha=0.3)
+    lines[0].set_label(label)
+    ax.step(*data, "k", where="post", lw=1.8, label="data")
 
 
 def _label_axes(ax: Axes, x: str, y: str) -> Axes:

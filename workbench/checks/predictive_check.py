@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.checks.plots import EcdfOverlay, FrequencyBars, outcome_plot, plot_statistic
+from workbench.checks.censored import Replication
+from workbench.checks.plots import OutcomePlot, outcome_plot, plot_statistic
 from workbench.core.arguments import check_known
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
@@ -42,10 +43,12 @@ class PredictiveCheck(Result):
     _name: str | None
     _kind: str
     _outcome: Outcome
-    _outcome_plot: FrequencyBars | EcdfOverlay
+    _outcome_plot: OutcomePlot
 
     def plot(self, statistic: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Plot the outcome's distribution beside the replications', or else one statistic.
+
+        A censored outcome's distribution is drawn as Kaplan–Meier curves.
 
         Args:
             statistic: A row of ``table``, to draw its replications with the data's value.
@@ -79,7 +82,7 @@ class PredictiveCheck(Result):
 
 def check_replications(
     outcome: Outcome,
-    replications: Iterable[Floats | None],
+    replications: Iterable[Replication | None],
     kind: str,
     statistics: Statistics,
     name: str | None,
@@ -100,14 +103,20 @@ def check_replications(
             "A predictive check needs the outcome and its distribution, which a Potential doesn't "
             "give. Write the likelihood as one observed variable."
         )
-    observed, plot = _compute_statistics(outcome, outcome.values, statistics), outcome_plot(outcome)
+    data = Replication.of_data(outcome)
+    times = data.checked_times()
+
+    def summarise(own: Replication) -> dict[str, float]:
+        return own.censored_statistics(times) | _compute_statistics(outcome, own.values, statistics)
+
+    observed, plot = summarise(data), outcome_plot(outcome, data)
     if undefined := [label for label, value in observed.items() if np.isnan(value)]:
         raise WorkbenchError(f"The statistic {listing(undefined)} is NaN for the data. Change it.")
     rows = []
-    for values in replications:
-        if values is not None:
-            rows.append(_compute_statistics(outcome, values, statistics))
-            plot.add(values.ravel())
+    for replication in replications:
+        if replication is not None:
+            rows.append(summarise(replication))
+            plot.add(replication)
     if len(rows) < REPLICATIONS / 10:
         raise WorkbenchError(
             f"Only {len(rows)} of {REPLICATIONS:,} {kind} draws give finite outcomes; the rest "

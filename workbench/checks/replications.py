@@ -1,14 +1,15 @@
 """Outcomes that a model simulates for its training rows, from its prior or its posterior."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from workbench.checks.censored import Replication
 from workbench.checks.predictive_check import REPLICATIONS, PredictiveCheck, check_replications
 from workbench.core.arrays import Floats, Rng
-from workbench.core.censoring import ABOVE, BELOW, Censoring
+from workbench.core.censoring import ABOVE, BELOW, EXACT, CensoredTimes
 from workbench.core.errors import WorkbenchError
 from workbench.core.model import Adapter, HasDensity, require
 from workbench.core.seeds import rng_for
@@ -51,16 +52,13 @@ def _rng(seed: int, model: Adapter) -> Rng:
     return rng_for(seed, "predictive check", model.name)
 
 
-def _simulate(model: HasDensity, points: Floats, rng: Rng) -> Iterator[Floats | None]:
+def _simulate(model: HasDensity, points: Floats, rng: Rng) -> Iterator[Replication | None]:
     """The outcomes at each point, or None where its parameters are too extreme to draw from."""
-    censoring = model.outcome.censoring
-    simulate = model.density.simulate
-    if censoring is not None and not censoring.known_beforehand:
-        simulate = partial(_simulate_censored, model, censoring)
+    data = Replication.of_data(model.outcome)
     for point in points:
         try:
             with np.errstate(all="ignore"):
-                values = simulate(point, rng)
+                made = _replicate(model, data, point, rng)
         except NotImplementedError as error:
             raise WorkbenchError(
                 f"The outcome {model.outcome.name!r} has a density but no way to draw from it. "
@@ -69,24 +67,28 @@ def _simulate(model: HasDensity, points: Floats, rng: Rng) -> Iterator[Floats | 
         except (ValueError, OverflowError):
             yield None
         else:
-            yield values if np.isfinite(values).all() else None
+            yield made if np.isfinite(made.values).all() else None
 
 
-def _simulate_censored(model: HasDensity, censoring: Censoring, point: Floats, rng: Rng) -> Floats:
-    """Outcomes that are censored as the data were, by the conditional bootstrap.
+def _replicate(model: HasDensity, data: Replication, point: Floats, rng: Rng) -> Replication:
+    """Outcomes that are censored as any of the data were, by the conditional bootstrap.
 
     A censored row keeps its limit. Any other gets one from the Kaplan–Meier curve of the limits,
     given that it lies beyond the row's outcome (Davison and Hinkley, 1997).
     """
-    y = model.outcome.values.ravel()
+    if data.sides is None:
+        return Replication(model.density.simulate(point, rng))
+    y = data.values.ravel()
     dist = model.density.dist(point[None], np.arange(len(y)))
     assert isinstance(dist, NumericDistribution)
-    values = dist.sample(rng).ravel()
-    sides = censoring.sides(y)
+    values, sides = dist.sample(rng).ravel(), np.full(len(y), EXACT)
     for side in (BELOW, ABOVE):
-        times, censored = side * y, sides == side
-        limits = np.where(
-            censored, times, censoring_survival(times, censored).sample_from(times, rng)
+        seen = CensoredTimes.on_side(y, data.sides, side, data.whole)
+        drawn = censoring_survival(seen.times, seen.censored).sample_from(seen.times, rng)
+        limits = np.where(seen.censored, seen.times, drawn)
+        cut = side * values > limits
+        values, sides = (
+            np.where(cut, side * (limits + data.whole), values),
+            np.where(cut, side, sides),
         )
-        values = side * np.minimum(side * values, limits)
-    return values.reshape(model.outcome.values.shape)
+    return replace(data, values=values.reshape(data.values.shape), sides=sides)

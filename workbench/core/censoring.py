@@ -84,6 +84,41 @@ class Censoring:
         return np.asarray(np.select([above, below], [ABOVE, BELOW], EXACT))
 
 
+@dataclass(frozen=True, eq=False)
+class CensoredTimes:
+    """Outcomes as times that are censored on the right. Those censored on the left are mirrored.
+
+    Attributes:
+        times: The outcomes times ``side``. A censored row's event comes strictly after its time.
+        censored: Which rows are censored.
+        side: The side on which they are.
+        whole: Whether the outcomes are counts.
+    """
+
+    times: Floats
+    censored: Bools
+    side: int
+    whole: bool
+
+    @classmethod
+    def of(cls, y: Floats, sides: Ints, whole: bool) -> Self | None:
+        """None if the rows are censored on both sides."""
+        side = BELOW if (sides == BELOW).any() else ABOVE
+        return None if (sides == -side).any() else cls.on_side(y, sides, side, whole)
+
+    @classmethod
+    def on_side(cls, y: Floats, sides: Ints, side: int, whole: bool) -> Self:
+        """Takes any rows that are censored on the other side as exact."""
+        # A censored count is known to be at least its limit, so it is beyond the count before that.
+        return cls(side * y - whole * (sides == side), sides == side, side, whole)
+
+    def time_of(self, y: Floats) -> Floats:
+        """The t for which ``times <= t`` parts the outcomes up to ``y`` from the rest."""
+        if self.whole:
+            return np.floor(y) if self.side == ABOVE else -np.floor(y) - 1
+        return y if self.side == ABOVE else np.nextafter(-y, -np.inf)
+
+
 def censored_sides(censoring: Censoring | None, y: Floats) -> tuple[Ints, Findings]:
     """The side of ``y`` on which each row's predicted outcome lies, and any doubt of that."""
     exact = np.full(len(y), EXACT)

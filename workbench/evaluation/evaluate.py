@@ -46,6 +46,7 @@ from workbench.evaluation.metric_result import MetricEstimates, MetricResult, su
 from workbench.evaluation.protocols import LossLike
 from workbench.evaluation.regression.scores import RegressionScores, regression
 from workbench.evaluation.rows import read_rows
+from workbench.evaluation.survival.scores import SurvivalScores, has_default_horizon, survival
 from workbench.predictive.predictive import Predictive
 
 
@@ -60,6 +61,7 @@ class Evaluation(MetricResult):
         confusion: For any number of classes.
         one_vs_rest: For more than two classes.
         regression: For a numeric outcome.
+        survival: For a number that is censored, or was given a horizon.
     """
 
     calibration: Calibration | None = None
@@ -68,6 +70,7 @@ class Evaluation(MetricResult):
     confusion: Confusion | None = None
     one_vs_rest: OneVsRest | None = None
     regression: RegressionScores | None = None
+    survival: SurvivalScores | None = None
     _scores: BinaryScores | ClassScores | None = None
     _origin: str = "new"
 
@@ -75,6 +78,10 @@ class Evaluation(MetricResult):
         """The metrics, and for classes the confusion matrix."""
         caption = self.estimates.class_caption or self.estimates.rows.caption
         parts = [*self.regression.view().parts] if self.regression else [summary_table(self.table)]
+        if self.survival is not None:
+            # Censoring leaves most scores of a number unknown, which a finding says.
+            known = summary_table(self.table[self.table.value.notna()])
+            parts = [known, *parts[1:], *self.survival.view().parts[1:]]
         if self.confusion is not None:
             cut = self.confusion.threshold
             call = "the most probable class" if cut is None else f"call, at the threshold {cut:.3g}"
@@ -87,7 +94,8 @@ class Evaluation(MetricResult):
         Args:
             kind: For classes, ``"calibration"`` (the default), ``"roc"``, ``"precision-recall"``
                 or ``"confusion"``, and for two classes also ``"net-benefit"``. For numbers,
-                ``"pit"`` (the default), ``"coverage"`` or ``"predictions"``.
+                ``"pit"`` (the default), ``"coverage"`` or ``"predictions"``, and for times also
+                ``"calibration"``, which is the default where a horizon was given.
             ax: Matplotlib axes to draw on. The default is a new figure.
 
         Returns:
@@ -99,6 +107,10 @@ class Evaluation(MetricResult):
             >>> wb.evaluate(predictive, ["no", "no", "yes", "yes"]).plot("roc").get_xlabel()
             'false positive rate'
         """
+        if self.survival is not None and self.regression is not None:
+            if kind == "calibration" or (kind is None and self.survival.horizon_given):
+                return self.survival.plot(ax=ax)
+            check_choice("kind", kind or "pit", ["calibration", *self.regression.plot_kinds])
         if self.regression is not None:
             return self.regression.plot(kind, ax=ax)
         plots, kind = self._class_plots(), "calibration" if kind is None else kind
@@ -131,6 +143,7 @@ def evaluate(
     *,
     positive: Hashable = None,
     loss: LossLike | None = None,
+    horizon: float | None = None,
     clusters: Any = None,
     level: float = 0.95,
     seed: int = 0,
@@ -147,6 +160,8 @@ def evaluate(
         loss: A loss with two actions for two classes. It adds the mean loss to the table, marks
             the ROC curve, and sets the confusion matrix's threshold, which is otherwise 0.5.
             A row exactly at it gets the loss's first action, as in ``wb.decide``.
+        horizon: For a time to an event. It adds concordance, and scores the risk of the event by
+            then. Censored rows get these anyway, by default at the median recorded time.
         clusters: A group for each row, where rows of a group aren't independent. The default is
             the groups that were held out together.
         level: The intervals' confidence.
@@ -168,6 +183,10 @@ def evaluate(
             "fit.predict(new) or wb.Predictive.from_probabilities(p), or call wb.metrics."
         )
     labels = predictive.classes
+    if labels is not None and horizon is not None:
+        raise WorkbenchError(
+            "horizon= goes with a time, and this outcome is a class. Leave it out."
+        )
     if labels is not None and (len(labels) == 2 or positive is not None):
         if positive is None and not has_default_positive(labels):
             positive = labels[1]
@@ -181,9 +200,26 @@ def evaluate(
         rows = read_rows(y, predictive, clusters, level)
         result = _evaluate_multiclass(read_classes(rows, predictive))
     else:
-        scores = regression(y, predictive, clusters=clusters, level=level, seed=seed)
-        result = Evaluation(**_merge_results(scores), regression=scores)
+        result = _evaluate_number(predictive, y, horizon, clusters=clusters, level=level, seed=seed)
     return replace(result, _origin=predictive.origin)
+
+
+def _evaluate_number(
+    predictive: Predictive, y: Any, horizon: float | None, **options: Any
+) -> Evaluation:
+    times = None
+    if horizon is not None or has_default_horizon(y, predictive):
+        times = survival(y, predictive, horizon=horizon, **options)
+    scores = regression(y, predictive, **options)
+    if times is None:
+        return Evaluation(**_merge_results(scores), regression=scores)
+    fields = _merge_results(scores, times, subject=times.horizon)
+    # With scores that suit censored rows beside them, the missing ones are no cause for doubt.
+    fields["findings"] = tuple(
+        replace(f, severity="note") if f.code == "censored-scores" else f
+        for f in fields["findings"]
+    )
+    return Evaluation(**fields, regression=scores, survival=times)
 
 
 def _evaluate_binary(data: BinaryScores, loss: LossLike | None, seed: int) -> Evaluation:

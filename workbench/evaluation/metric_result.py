@@ -142,7 +142,7 @@ class MetricResult(Result):
         if not names or first.subject != second.subject:
             raise WorkbenchError(
                 "The two results summarise different things. Make both with the same options, "
-                "and the same positive class."
+                "and the same positive class or horizon."
             )
         if not np.allclose(first.rows.weights.values, second.rows.weights.take(order).values):
             raise WorkbenchError(

@@ -6,6 +6,8 @@ import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Rng
 
+FEWEST_AT_RISK = 10  # The usual least number at risk at which a Kaplan–Meier curve is read.
+
 
 @dataclass(frozen=True, eq=False)
 class SurvivalCurve:
@@ -17,6 +19,10 @@ class SurvivalCurve:
     def before(self, t: Floats) -> Floats:
         """The chance of lasting until ``t`` at least."""
         return self.levels[np.searchsorted(self.times, t)]
+
+    def after(self, t: Floats) -> Floats:
+        """The chance of lasting beyond ``t``."""
+        return self.levels[np.searchsorted(self.times, t, "right")]
 
     def sample_from(self, t: Floats, rng: Rng) -> Floats:
         """A time for each ``t``, given that it is no earlier. It is infinite past the last fall."""

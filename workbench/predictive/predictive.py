@@ -444,6 +444,11 @@ class Predictive:
             )
         return np.array(classes, float)
 
+    @property
+    def is_count(self) -> bool:
+        """Internal: whether a numeric outcome takes only whole values."""
+        return bool(self.block(np.zeros(1, int)).dists[0].support == "integer")
+
     def as_numbers(self, wanted: str) -> "Predictive":
         """Internal: this predictive with a numeric outcome, which any class labels must be."""
         if self.classes is None:

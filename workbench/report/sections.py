@@ -13,6 +13,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Findings, gather
 from workbench.core.model import Adapter, HasDescription, HasDraws
 from workbench.decision.analysis.assessment import Assessment
+from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.printing import count_tables
 from workbench.decision.result import Decisions
 from workbench.display.fits import fit_view
@@ -119,7 +120,9 @@ def policy_section(
     cost = Subsection(
         "Cost", [f"{view.title}.", *view.parts, *counts], findings=assessment.findings
     )
-    return Section("Policy", [cost, rule, _calibration(rows)])
+    loss = None if held_out is None else held_out.solution.problem.bound.loss
+    horizon = loss.horizon if isinstance(loss, HorizonLoss) else None
+    return Section("Policy", [cost, rule, _calibration(rows, horizon)])
 
 
 def _predictive_check(model: Adapter, seed: int) -> Subsection:
@@ -134,12 +137,12 @@ def _predictive_check(model: Adapter, seed: int) -> Subsection:
     return Subsection(title, check.view().parts, pictures=[drawn], findings=check.findings)
 
 
-def _calibration(held_out: Predictive | None) -> Subsection:
+def _calibration(held_out: Predictive | None, horizon: float | None) -> Subsection:
     if held_out is None:
         lacking = "A loaded policy holds no rows to check this on. Make the policy from the study."
         return Subsection("Calibration", [lacking])
     try:
-        scores = evaluate(held_out)
+        scores = evaluate(held_out, horizon=horizon)
     except WorkbenchError as error:
         return Subsection("Calibration", [f"It is not known. {error}"])
     if scores.regression is None:
@@ -148,10 +151,13 @@ def _calibration(held_out: Predictive | None) -> Subsection:
             "roc": "How well the probabilities tell the classes apart.",
         }
     else:
-        plots = {
-            "pit": "If the predictions are right, the outcomes' ranks among them are even.",
-            "coverage": "How often the predictive intervals held the outcome.",
-        }
+        plots = {"pit": "If the predictions are right, the outcomes' ranks among them are even."}
+        if scores.survival is not None:
+            plots = {
+                "calibration": "If the risks are right, the curve follows the diagonal."
+            } | plots
+        elif scores.regression.coverage is not None:
+            plots["coverage"] = "How often the predictive intervals held the outcome."
     pictures = [
         render_picture(partial(scores.plot, kind), text, 4.0) for kind, text in plots.items()
     ]

@@ -12,12 +12,12 @@ from functools import partial
 import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
-from workbench.core.censoring import ABOVE, BELOW, EXACT, censored_sides
+from workbench.core.censoring import ABOVE, BELOW, EXACT, CensoredTimes, censored_sides
 from workbench.core.errors import WorkbenchError, plural
 from workbench.core.findings import Finding, Findings
 from workbench.display.numbers import format_number
 from workbench.distributions.conditional import NumericDistribution
-from workbench.numerics.kaplan_meier import censoring_survival
+from workbench.numerics.kaplan_meier import FEWEST_AT_RISK, censoring_survival
 from workbench.predictive.blocks import RowBlock
 from workbench.predictive.predictive import Predictive
 
@@ -27,7 +27,6 @@ type RowLoss = Callable[[Floats], Floats]
 _KNOTS = 64  # A judgement: the model's part only reduces the error, so it may be rough.
 _ROUGH_DRAWS = 16  # Likewise.
 _FAR = np.geomspace(1e-3, 1e6, 28)  # How far past the data a loss is tried, in their ranges.
-_FEWEST_FOLLOWED = 10  # The usual least number at risk at which a Kaplan–Meier curve is read.
 
 
 def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple[Floats, Findings]:
@@ -35,7 +34,7 @@ def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple
     losses, (sides, findings) = loss(y[:, None])[:, 0], censored_sides(predictive.censoring, y)
     if not sides.any():
         return losses, findings
-    whole = _is_count(predictive)
+    whole = predictive.is_count
     least, most = _possible_losses(loss, y, sides, whole)
     hidden = least != most
     count = f"{hidden.sum():,} of {plural(len(y), 'row')}"
@@ -48,16 +47,15 @@ def uncensored_losses(loss: RowLoss, predictive: Predictive, y: Floats) -> tuple
             f"Censoring hides the loss of {count}, on both sides, so the mean loss can't be "
             "estimated. Use a loss that stops changing at the limits on one side."
         )
-    # A censored count is known to be at least its limit, so it is beyond the count before that.
-    times = side * y - whole * (sides == side)
-    values, followed = _pseudo_values(loss, predictive, side, times, sides == side, losses, whole)
+    record = CensoredTimes.on_side(y, sides, side, whole)
+    values, followed = _pseudo_values(loss, predictive, record, losses)
     message = (
         f"Censoring hides the loss of {count}. The mean allows for that by Kaplan–Meier weights, "
         "and each row's loss is a pseudo-value. This assumes that censoring says nothing about the "
         "outcome beyond the model's inputs."
     )
     findings = (Finding("censoring-weighted", "note", message),)
-    if followed < _FEWEST_FOLLOWED:
+    if followed < FEWEST_AT_RISK:
         message = (
             f"Only {plural(followed, 'row')} stayed in view as far as the loss changes, so the "
             "loss and its interval are unreliable. Use an earlier horizon, or more rows."
@@ -77,7 +75,7 @@ def possible_errors(
     def errors(outcomes: Floats) -> Floats:
         return np.column_stack([is_error(column) for column in outcomes.T])
 
-    surely, maybe = _possible_losses(errors, y, sides, _is_count(predictive))
+    surely, maybe = _possible_losses(errors, y, sides, predictive.is_count)
     message = (
         f"Censoring hides whether {plural(int((maybe != surely).sum()), 'row')} erred, and all of "
         "them are counted as errors. So a certificate holds, but the error rates are too high and "
@@ -85,10 +83,6 @@ def possible_errors(
     )
     finding = Finding("censored-as-errors", "warning", message)
     return maybe.astype(bool), (finding,) * bool((maybe != surely).any())
-
-
-def _is_count(predictive: Predictive) -> bool:
-    return bool(predictive.block(np.zeros(1, int)).dists[0].support == "integer")
 
 
 def _possible_losses(loss: RowLoss, y: Floats, sides: Ints, whole: bool) -> tuple[Floats, Floats]:
@@ -117,18 +111,10 @@ def _beyond(side: int, knots: Floats, whole: bool) -> Floats:
 
 
 def _pseudo_values(
-    loss: RowLoss,
-    predictive: Predictive,
-    side: int,
-    times: Floats,
-    censored: Bools,
-    losses: Floats,
-    whole: bool,
+    loss: RowLoss, predictive: Predictive, record: CensoredTimes, losses: Floats
 ) -> tuple[Floats, int]:
-    """The pseudo-values, and how many rows were followed until every loss had stopped changing.
-
-    ``times`` are the outcomes times ``side``, so that censoring is on the right.
-    """
+    """The pseudo-values, and how many rows were followed until every loss had stopped changing."""
+    times, censored, side, whole = record.times, record.censored, record.side, record.whole
     knots = _knots(times)
     after = knots + 1 if whole else np.nextafter(knots, np.inf)
     # Column k is the loss just after knot k, which stands for the whole cell up to the next.
@@ -177,6 +163,7 @@ def _beyond_follow_up(side: int, end: float, count: int) -> str:
     return (
         f"The outcome is censored in {plural(count, 'row')}, and the loss still changes {way} "
         f"{format_number(end)}, where the data end. So its mean can't be estimated. Use a loss "
-        "that stops changing at a horizon within the data, as in wb.losses.custom(lambda a, y: "
-        f"abs(a - np.{cap}(y, horizon)), bounds=...), or rank models by their elpd."
+        "that stops changing at a horizon within the data, as in wb.losses.within(horizon, ...) or "
+        f"custom(lambda a, y: abs(a - np.{cap}(y, horizon)), bounds=...), or rank models by their "
+        "elpd."
     )

@@ -49,6 +49,12 @@ class RegressionScores(MetricResult):
     pit: pd.Series | None = None
     _forecasts: pd.DataFrame
 
+    @property
+    def plot_kinds(self) -> list[str]:
+        """Internal: the plots that these scores have."""
+        kinds = ["pit"] * (self.pit is not None) + ["coverage"] * (self.coverage is not None)
+        return [*kinds, "predictions"]
+
     def view(self) -> View:
         """The scores, and what the intervals promise if that is more than their nominal levels."""
         parts: list[str | Table] = [summary_table(self.table)]
@@ -75,10 +81,8 @@ class RegressionScores(MetricResult):
             >>> wb.metrics.regression([1, 2, 3, 4], [1, 2, 3, 6]).plot("predictions").get_xlabel()
             'prediction'
         """
-        kinds = ["pit"] * (self.pit is not None) + ["coverage"] * (self.coverage is not None)
-        kinds.append("predictions")
-        kind = kinds[0] if kind is None else kind
-        check_choice("kind", kind, kinds)
+        kind = self.plot_kinds[0] if kind is None else kind
+        check_choice("kind", kind, self.plot_kinds)
         if kind == "pit":
             return plot_pit(self._forecasts, self.estimates.rows, ax)
         if kind == "coverage":
@@ -244,8 +248,8 @@ def _score_censored(
     scores["log_score"] = -logs
     message = (
         f"The outcome is censored in {censored.sum():,} of {plural(len(rows), 'row')}, whose "
-        "errors are unknown. The log score and the PIT allow for that, and the other scores are "
-        "NaN. For a cost, assess a loss that stops changing at a horizon."
+        "errors are unknown. The log score and the PIT allow for that, and the scores of errors, "
+        "such as the MSE, are NaN. For a cost, assess a loss that stops changing at a horizon."
     )
     findings = (
         Finding("censored-scores", "warning", message),

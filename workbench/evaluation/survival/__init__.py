@@ -1,0 +1,1 @@
+"""Metrics of the time to an event, which may be censored."""

@@ -1,0 +1,96 @@
+"""Concordance: how often, of two rows, the one with the higher risk has its event first."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from workbench.core.arrays import Bools, Floats, Ints
+from workbench.evaluation.estimates import Estimate
+from workbench.evaluation.survival.follow_up import FollowUp
+
+_TIED = 1e-9  # A judgement: rows with the same inputs differ by less, through rounding alone.
+
+
+@dataclass(frozen=True, eq=False)
+class Concordance:
+    """The pairs of rows of which one is seen to end first. A tie in ``risks`` counts half.
+
+    Two events at one time are no pair. An event comes before a censoring at the same time. With a
+    ``follow_up`` the pairs are Uno's: they start by its horizon, and are weighted for censoring.
+    """
+
+    times: Floats
+    censored: Bools
+    risks: Floats
+    follow_up: FollowUp | None = None
+
+    def estimate(self) -> Estimate:
+        """The concordant share of the pairs, with its error by the infinitesimal jackknife."""
+        when, rank = self._when, self._rank
+        later = _concordant_earlier(when.max() - when, rank.max() - rank, np.ones(len(when)))
+        as_first, as_second = self._weights * later, _concordant_earlier(when, rank, self._weights)
+        concordant, pairs = as_first.sum(axis=1)
+        if not pairs:
+            return Estimate(math.nan, np.zeros(len(when)))
+        value = float(concordant / pairs)
+        first, second = ((own[0] - value * own[1]) / pairs for own in (as_first, as_second))
+        influence = first + second
+        if self.follow_up is not None:
+            influence += 2 * self.follow_up.through_weights(first)
+        one_event = 1 / (np.count_nonzero(as_first[1]) + 1)
+        return Estimate(value, influence, shift=(value * one_event, (1 - value) * one_event))
+
+    def count_within(self, strata: Ints) -> Floats:
+        """The concordant pairs and all pairs, of rows that share a stratum (coded 0, 1, …)."""
+        counts = _concordant_earlier(self._when, self._rank, self._weights, strata)
+        return np.asarray(counts.sum(axis=1))
+
+    @cached_property
+    def _weights(self) -> Floats:
+        """The weight of each pair that a row starts."""
+        if self.follow_up is None:
+            return 1.0 * ~self.censored
+        return np.asarray(self.follow_up.ended * self.follow_up.weights**2)
+
+    @cached_property
+    def _when(self) -> Ints:
+        return np.asarray(2 * _codes(self.times) + self.censored)
+
+    @cached_property
+    def _rank(self) -> Ints:
+        distinct, place = np.unique(self.risks, return_inverse=True)
+        rises = ~np.isclose(distinct[1:], distinct[:-1], _TIED, 0)
+        return np.asarray(np.r_[0, rises.cumsum()][place])
+
+
+def _codes(values: Floats | Ints) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _concordant_earlier(when: Ints, rank: Ints, weights: Floats, strata: Ints | int = 0) -> Floats:
+    """For each row, the weight of the earlier rows of higher rank (ties half), and of them all."""
+    # Later strata rank lower, so that no row is below one of another stratum in both.
+    when, offset = _codes(when + strata * (when.max() + 1)), -strata * (rank.max() + 1)
+    lower, higher = (_sum_below(when, _codes(own + offset), weights) for own in (rank, -rank))
+    earlier = np.r_[0, np.bincount(when, weights).cumsum()][when]
+    if isinstance(strata, np.ndarray):
+        earlier -= np.r_[0, np.bincount(strata, weights).cumsum()][strata]
+    return np.stack([(earlier + higher - lower) / 2, earlier])
+
+
+def _sum_below(a: Ints, b: Ints, weights: Floats) -> Floats:
+    """For each row, the weight of the rows that are below it in both ``a`` and ``b``.
+
+    A radix sort by ``b``, which takes O(n log n). Each pass counts the pairs whose ``b`` first
+    differs in that bit. Rows that agree so far stay together, in the order of ``a``.
+    """
+    order, totals = np.lexsort((-b, a)), np.zeros(len(a))
+    for bit in reversed(range(int(b.max()).bit_length())):
+        group, high = np.divmod(b[order] >> bit, 2)
+        running = np.r_[0, (weights[order] * (1 - high)).cumsum()[:-1]]
+        starts = np.diff(group, prepend=-1) != 0
+        totals[order] += high * (running - np.maximum.accumulate(running * starts))
+        order = np.r_[order[high == 0], order[high == 1]]
+    return totals
