@@ -2,7 +2,6 @@ from .families.binary import logistic as logistic
 from .families.binary import probit as probit
 from .families.continuous import gamma as gamma
 from .families.continuous import linear as linear
-from .families.continuous import lognormal as lognormal
 from .families.continuous import student_t as student_t
 from .families.counts import negative_binomial as negative_binomial
 from .families.counts import poisson as poisson
@@ -12,3 +11,8 @@ from .families.gaussian_classifier import gaussian_classifier as gaussian_classi
 from .families.multiclass import categorical as categorical
 from .families.multiclass import ordinal as ordinal
 from .families.normal_mixture import normal_mixture as normal_mixture
+from .families.proportions import beta as beta
+from .families.proportions import beta_binomial as beta_binomial
+from .families.proportions import binomial as binomial
+from .families.time_to_event import lognormal as lognormal
+from .families.time_to_event import weibull as weibull

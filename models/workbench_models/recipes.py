@@ -7,7 +7,7 @@ dictionary alone. A saved model repeats only the second step, so it needs no tra
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import count
 from typing import Any, ClassVar
@@ -17,6 +17,7 @@ import pandas as pd
 import pymc as pm
 
 from workbench.core.arrays import Bools, Floats
+from workbench.core.censoring import Censoring
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
 from workbench.core.labels import as_pandas
@@ -25,14 +26,15 @@ from workbench.display.tables import Table
 from workbench.predictive.extrapolation import TrainingRange
 from workbench_models.formulas.columns import column_names, complete_columns, require_columns
 from workbench_models.formulas.expansion import Formula, read_formula
-from workbench_models.formulas.predictors import Predictors, learn_predictors, read_formula_and_rows
+from workbench_models.formulas.predictors import Predictors, learn_predictors
 from workbench_models.formulas.stored import Label, StoredValue
+from workbench_models.formulas.syntax import Node
 from workbench_models.label_findings import (
     alike_level_findings,
     empty_class_findings,
     respelt_group_findings,
 )
-from workbench_models.outcomes import OutcomeType
+from workbench_models.outcomes.base import OutcomeType
 from workbench_models.priors.specification import ModelPriors, parse_prior
 
 # Raise it when a state would build another model than it did: a new default prior, say.
@@ -67,6 +69,8 @@ class ModelDefinition(ABC):
     """How to write a recipe's PyMC model and encode rows for it, given only what was learnt.
 
     Attributes:
+        all_predictors: The variables of each formula, under the keys of ``Recipe.formulas``.
+        formula, predictors: Those of η.
         group_indices: The names of the inputs that hold each row's group.
         group_effects: The names of the variables that hold group effects.
     """
@@ -77,26 +81,42 @@ class ModelDefinition(ABC):
     def __init__(self, recipe: "Recipe", learnt: StoredValue, eta_scale: str = "1") -> None:
         self.learnt, self.outcome_type = learnt, recipe.outcome_type
         columns = [name.as_type(str) for name in learnt["columns"].entries()]
-        self.formula = read_formula(recipe.formula, columns)
-        self.predictors = Predictors(self.formula, learnt)
+        formulas = recipe.formulas(columns)
+        self._input_columns = _input_columns(recipe, formulas)
+        self.all_predictors = {
+            name: Predictors(formula, learnt[name] if name else learnt)
+            for name, formula in formulas.items()
+        }
+        self.formula, self.predictors = formulas[""], self.all_predictors[""]
         self.classes = self.outcome_type.restore_classes(learnt)
         stored = learnt["summaries"]
         summaries = {name: float(stored[name].as_array()) for name in stored.as_type(dict)}
         self.priors = ModelPriors(recipe.user_priors, summaries, eta_scale)
 
+    def select_inputs(self, new: pd.DataFrame) -> pd.DataFrame:
+        """The columns of ``new`` that a prediction needs, which must be complete."""
+        return complete_columns(as_pandas(new), self._input_columns)
+
     def encode_outcome(self, data: pd.DataFrame) -> Floats:
         """Each row's outcome as the model observes it: a number, or a class's code."""
         name = self.formula.outcome
-        return self.outcome_type.encode(complete_columns(data, [name])[name], self.classes)
+        frame = complete_columns(data, [name, *self.outcome_type.columns])
+        return self.outcome_type.encode(frame, name, self.classes)
+
+    def factor_levels(self) -> dict[str, tuple[Label, ...]]:
+        """The known labels of each column that is a factor."""
+        return {k: v for x in self.all_predictors.values() for k, v in x.factor_levels().items()}
 
     def group_levels(self) -> dict[str, tuple[Label, ...]]:
         """The known labels of each column that effects vary by."""
-        brackets = self.learnt["groups"].entries() if self.formula.varying else []
-        return {
-            name: labels.as_labels(1)
-            for varying, stored in zip(self.formula.varying, brackets, strict=True)
-            for name, labels in zip(varying.by, stored["levels"].entries(), strict=True)
-        }
+        return {k: v for x in self.all_predictors.values() for k, v in x.group_levels().items()}
+
+    def with_ranges(self, frame: pd.DataFrame) -> dict[str, tuple[Floats, TrainingRange]]:
+        """Each numeric column's values and training range, curved if it is in any formula."""
+        found = [
+            item for x in self.all_predictors.values() for item in x.with_ranges(frame).items()
+        ]
+        return dict(found) | {name: (x, known) for name, (x, known) in found if known.curved}
 
     @abstractmethod
     def encode_inputs(self, frame: pd.DataFrame) -> dict[str, Floats]:
@@ -107,8 +127,11 @@ class ModelDefinition(ABC):
         """The shape of one row of each input. For a group index, the number of groups."""
 
     @abstractmethod
-    def define(self, inputs: Mapping[str, Floats], y: Floats) -> str:
-        """Add the variables to the PyMC model in context, and return the outcome's name."""
+    def define(self, inputs: Mapping[str, Floats], y: Floats, upper: Floats | None) -> str:
+        """Add the variables to the PyMC model in context, and return the outcome's name.
+
+        ``upper`` is the time at which each row was censored, and infinite where it was not.
+        """
 
 
 @record
@@ -129,7 +152,7 @@ class Recipe(Result):
     user_priors: Mapping[str, str]
 
     def __post_init__(self) -> None:
-        self.check_formula(read_formula(self.formula, _DOT_COLUMNS))
+        self.check_formula(self.formulas(_DOT_COLUMNS)[""])
         if not isinstance(self.user_priors, Mapping):
             raise WorkbenchError("priors maps names to text, as in {'x': 'Normal(0, 1)'}.")
         priors = {str(name): text for name, text in self.user_priors.items()}
@@ -152,9 +175,7 @@ class Recipe(Result):
             ('y', 'x')
         """
         data = as_pandas(data)
-        formula = read_formula(self.formula, column_names(data))
-        positions = require_columns(data, [formula.outcome, *formula.inputs()])
-        return tuple(data.columns[positions])
+        return tuple(data.columns[require_columns(data, self._column_names(data))])
 
     def build(self, data: pd.DataFrame) -> "BuiltModel":
         """Learn scaling, knots and levels from the training rows, and make their PyMC model.
@@ -173,11 +194,42 @@ class Recipe(Result):
             >>> [variable.name for variable in built.model.observed_RVs]
             ['y']
         """
-        formula, frame = read_formula_and_rows(self.formula, data)
-        learnt = {"columns": list(frame.columns), **self.outcome_type.learn(frame[formula.outcome])}
-        learnt |= learn_predictors(formula, frame)
-        learnt |= self.learn_terms(Predictors(formula, StoredValue(learnt)), frame, learnt)
+        data = as_pandas(data)
+        frame = complete_columns(data, self._column_names(data))
+        frame = frame[[name for name in column_names(data) if name in frame]]
+        formulas, predictors = self.formulas(list(frame.columns)), {}
+        learnt = {"columns": list(frame.columns)}
+        learnt |= self.outcome_type.learn(frame, formulas[""].outcome)
+        for name, formula in formulas.items():
+            variables = learn_predictors(formula, frame)
+            predictors[name] = Predictors(formula, StoredValue(variables))
+            learnt |= {name: variables} if name else variables
+        self.learn_terms(predictors, frame, learnt)
         return assemble_model(self, StoredValue(learnt), frame)
+
+    def formulas(self, columns: Sequence[str]) -> dict[str, Formula]:
+        """Internal: the formula of η under the key "", and any other under its parameter's name.
+
+        A dot stands for all of ``columns`` but those that describe the outcome.
+        """
+        columns = [name for name in columns if name not in self.outcome_type.columns]
+        formulas = {"": read_formula(self.formula, columns)}
+        outcome = Node("name", formulas[""].outcome)
+        for name, text in self.parameter_formulas.items():
+            left, tilde, right = text.partition("~") if isinstance(text, str) else ("", "", "")
+            if not tilde or left.strip() not in ("", name):
+                raise WorkbenchError(
+                    f"{name} takes the terms that it varies with, as in {name}='~ x', not "
+                    f"{text!r:.200}. To change its prior, give priors={{{name!r}: ...}}."
+                )
+            formulas[name] = read_formula(f"{outcome} ~{right}", columns)
+        self.outcome_type.check_columns(outcome.value, list(formulas.values()))
+        return formulas
+
+    @property
+    def parameter_formulas(self) -> dict[str, str]:
+        """Internal: the formulas that the user gave for the family's own parameters."""
+        return {}
 
     def same_as(self, other: object) -> bool:
         """Internal: whether ``other`` has the same family, formula, options and priors."""
@@ -185,10 +237,10 @@ class Recipe(Result):
 
     def view(self) -> View:
         """What is printed: the formula, the likelihood and the priors."""
-        formula = read_formula(self.formula, _DOT_COLUMNS)
-        priors = _prior_table(self.default_priors(formula) | dict(self.user_priors))
+        formulas = self.formulas(_DOT_COLUMNS)
+        priors = _prior_table(self.default_priors(formulas) | dict(self.user_priors))
         more = "Print .build(data) for each prior in the data's own units."
-        likelihood = self.describe_likelihood(formula.outcome, None)
+        likelihood = self.describe_likelihood(formulas[""].outcome, None)
         return View(f"{self.family}: {self.formula}", [likelihood, priors, more])
 
     @property
@@ -202,9 +254,9 @@ class Recipe(Result):
 
     @abstractmethod
     def learn_terms(
-        self, predictors: Predictors, frame: pd.DataFrame, learnt: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        """Internal: what the family adds to ``learnt``, beyond the outcome and variables."""
+        self, predictors: Mapping[str, Predictors], frame: pd.DataFrame, learnt: dict[str, Any]
+    ) -> None:
+        """Internal: add to ``learnt`` what the family needs, beyond the outcome and variables."""
 
     @abstractmethod
     def definition(self, learnt: StoredValue) -> ModelDefinition:
@@ -215,8 +267,13 @@ class Recipe(Result):
         """Internal: the likelihood in a sentence or two. ``classes`` is None without data."""
 
     @abstractmethod
-    def default_priors(self, formula: Formula) -> dict[str, str]:
+    def default_priors(self, formulas: Mapping[str, Formula]) -> dict[str, str]:
         """Internal: each parameter's default prior, in words that need no data."""
+
+    def _column_names(self, data: pd.DataFrame) -> list[str]:
+        formulas = self.formulas(column_names(data))
+        names = [formulas[""].outcome, *_input_columns(self, formulas), *self.outcome_type.columns]
+        return list(dict.fromkeys(names))
 
 
 @record
@@ -227,11 +284,13 @@ class BuiltModel(Result):
         model: A plain ``pm.Model``.
         target: The name of its observed outcome.
         recipe: Internal: the recipe that it was built from.
+        censoring: Internal: which rows are censored, if the recipe names an event column.
     """
 
     model: Any
     target: str
     recipe: Recipe
+    censoring: Censoring | None
     _definition: ModelDefinition
 
     @property
@@ -285,9 +344,9 @@ class BuiltModel(Result):
             [False, True]
         """
         definition = self._definition
-        frame = definition.predictors.select_inputs(new)
+        frame = definition.select_inputs(new)
         inputs = definition.encode_inputs(frame)
-        numbers = definition.predictors.with_ranges(frame)
+        numbers = definition.with_ranges(frame)
         findings = respelt_group_findings(definition.group_levels(), frame)
         return EncodedRows(inputs, definition.group_indices, numbers, findings)
 
@@ -339,30 +398,41 @@ def assemble_model(recipe: Recipe, learnt: StoredValue, data: pd.DataFrame | Non
     if data is None:
         inputs, y = _placeholder_rows(definition)
     else:
-        inputs = definition.encode_inputs(definition.predictors.select_inputs(data))
+        inputs = definition.encode_inputs(definition.select_inputs(data))
         y = definition.encode_outcome(data)
         outcome, classes = definition.formula.outcome, definition.classes or ()
-        levels = (
-            {outcome: classes} | definition.predictors.factor_levels() | definition.group_levels()
-        )
+        levels = {outcome: classes} | definition.factor_levels() | definition.group_levels()
         findings = alike_level_findings(levels, data) + empty_class_findings(outcome, classes, y)
+    censoring = recipe.outcome_type.censoring(y, data, definition.formula.outcome)
     with pm.Model(model=None) as model:
-        target = definition.define(inputs, y)
+        target = definition.define(inputs, y, censoring.upper if censoring else None)
     if not model.free_RVs:
         raise WorkbenchError(f"{recipe.formula!r} leaves nothing to estimate: add a term.")
     return BuiltModel(
-        findings=findings, model=model, target=target, recipe=recipe, _definition=definition
+        findings=findings,
+        model=model,
+        target=target,
+        recipe=recipe,
+        censoring=censoring,
+        _definition=definition,
     )
+
+
+def _input_columns(recipe: Recipe, formulas: Mapping[str, Formula]) -> list[str]:
+    """The columns that a prediction needs."""
+    names = [name for formula in formulas.values() for name in formula.inputs()]
+    return list(dict.fromkeys([*names, *recipe.outcome_type.inputs.values()]))
 
 
 def _recipe_state(recipe: Recipe) -> dict[str, Any]:
     """The part of a saved state that says which recipe it is."""
-    options = (field.name for field in fields(recipe)[len(fields(Recipe)) :])
+    options = {x.name: getattr(recipe, x.name) for x in fields(recipe)[len(fields(Recipe)) :]}
     return {
         "version": STATE_VERSION,
         "family": recipe.family,
         "formula": recipe.formula,
-        "options": {name: getattr(recipe, name) for name in options},
+        # Unused options are left out, so that a release from before them reads the model too.
+        "options": {name: value for name, value in options.items() if value is not None},
         "priors": recipe.user_priors,
     }
 
@@ -380,8 +450,8 @@ def _placeholder_rows(definition: ModelDefinition) -> tuple[dict[str, Floats], F
         else rng.uniform(-0.1, 0.1, (rows, *shape))
         for name, shape in shapes.items()
     }
-    y = np.arange(rows)
-    return inputs, y + 1.0 if definition.outcome_type.is_continuous else y % 2
+    inputs |= dict.fromkeys(definition.outcome_type.inputs, np.arange(rows) + 1)
+    return inputs, definition.outcome_type.placeholders(rows)
 
 
 def _prior_table(priors: Mapping[str, str]) -> Table:

@@ -16,14 +16,15 @@ from workbench.cli.table_files import Dialect
 from workbench.comparison.criteria import check_criteria
 from workbench.core.errors import WorkbenchError, listing, name_model, plural
 from workbench_models.formulas.columns import describe_rows
-from workbench_models.outcomes import ClassOutcome
 from workbench_models.recipes import Recipe
 
 # Judgements, far past any need: they catch a slip of the keyboard before it fills the memory.
 MOST_DRAWS = 1_000_000
 MOST_CHAINS = 256
 _MODEL = re.compile(
-    r"(?:(?P<name>[^=~]*)=)?\s*(?:(?P<family>[\w-]+(?:\(.*\))?)\s*:)?(?P<formula>.*~.*)", re.DOTALL
+    r"(?:(?![\w\s-]+\(\s*\w+\s*=.*\)\s*:.*~)(?P<name>[^=~]*)=)?"  # A family's option is no name.
+    r"\s*(?:(?P<family>[\w-]+(?:\(.*\))?)\s*:)?(?P<formula>.*~.*)",
+    re.DOTALL,
 )
 
 
@@ -34,13 +35,11 @@ def run(options: Namespace) -> int:
     validation = options.validation and call_by_name(wb.cv, options.validation, "--validation")
     check_criteria(options.criteria)
     labels = getattr(validation, "labels", None)
-    formulas = [model.formula for model in models.values()]
-    has_classes = any(isinstance(model.outcome_type, ClassOutcome) for model in models.values())
     dialect, groups = Dialect.from_options(options), [labels] if isinstance(labels, str) else []
     # Without time=, future() takes the rows' order, and checks it against any dates.
     time = getattr(validation, "time", ())
     times = [time] if isinstance(time, str) else None if time is None else ()
-    data = read_training_rows(options.data, dialect, formulas, has_classes, groups, times)
+    data = read_training_rows(options.data, dialect, list(models.values()), groups, times)
     for line in (f"Read {plural(len(data), 'row')} of {options.data}.", *describe_columns(data)):
         print_remark(line)
     _check_rows(data, models.values(), options.missing)

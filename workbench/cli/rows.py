@@ -20,8 +20,11 @@ from workbench.cli.outputs import print_remark
 from workbench.cli.table_files import Dialect, read_table
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench_models.formulas.columns import require_columns
-from workbench_models.formulas.expansion import Formula, read_formula
+from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.syntax import Node, parse
+from workbench_models.outcomes.classes import ClassOutcome
+from workbench_models.recipes import Recipe
+from workbench_models.states import recipe_from
 
 type InputLevels = dict[str, list[Hashable] | None]
 
@@ -38,26 +41,31 @@ def name_file(path: Path) -> Iterator[None]:
 def read_training_rows(
     path: Path,
     dialect: Dialect,
-    formulas: Sequence[str],
-    outcome_is_label: bool,
+    recipes: Sequence[Recipe],
     groups: Collection[str] = (),
     times: Collection[str] | None = (),
 ) -> pd.DataFrame:
-    """The columns that the formulas read, each as numbers or as labels.
+    """The columns that the models read, each as numbers or as labels.
 
     Args:
-        outcome_is_label: Whether a family takes classes, so that the outcome may be text.
         groups: Further columns of labels, for cross-validation.
         times: Further columns of numbers or dates. None means every column of dates.
     """
-    read = (name for text in formulas for name in parse(text).names())
-    names = [*dict.fromkeys([*read, *groups, *(times or ())])]
+    texts = [recipe.formula for recipe in recipes]
+    texts += [x.partition("~")[2] for recipe in recipes for x in recipe.parameter_formulas.values()]
+    read = (name for text in texts for name in parse(text).names())
+    kinds = [recipe.outcome_type for recipe in recipes]
+    outcome_is_label = any(isinstance(kind, ClassOutcome) for kind in kinds)
+    further = [name for kind in kinds for name in kind.columns]
+    trials = {name for kind in kinds for name in kind.inputs.values()}
+    names = [*dict.fromkeys([*read, *further, *groups, *(times or ())])]
     with name_file(path):
         table = match_header(read_table(path, dialect, names), names)
-        parsed = [read_formula(text, list(dict.fromkeys(table.columns))) for text in formulas]
+        header = list(dict.fromkeys(table.columns))
+        parsed = [formula for recipe in recipes for formula in recipe.formulas(header).values()]
         outcomes = {formula.outcome for formula in parsed}
-        used = outcomes.union(groups, *(formula.inputs() for formula in parsed))
-        labels = used - outcomes - _possibly_numeric_inputs(parsed)
+        used = outcomes.union(groups, further, *(formula.inputs() for formula in parsed))
+        labels = used - outcomes - set(further) - _possibly_numeric_inputs(parsed)
         times = _date_columns(table) if times is None else times
         only_times = set(times) - used
         used |= only_times
@@ -70,8 +78,9 @@ def read_training_rows(
             cells = TextColumn(columns[name], dialect)
             if name in only_times:
                 as_labels, cure = not cells.is_numeric(), ""  # The scheme reads the dates.
-            elif name in outcomes:
-                as_labels, cure = outcome_is_label and not cells.is_numeric(), ""
+            elif name in outcomes or name in further:
+                may_be_text = outcome_is_label if name in outcomes else name not in trials
+                as_labels, cure = may_be_text and not cells.is_numeric(), ""
             else:
                 as_labels = name in labels or not cells.looks_numeric()
                 cure = f"If it is a factor, write C({Node('name', name)})."
@@ -115,18 +124,20 @@ def input_levels(states: Iterable[Mapping[str, Any]]) -> InputLevels:
     numbers: set[str] = set()
     labels: dict[str, list[Hashable]] = {}
     for state in states:
-        learnt = state["learnt"]
-        formula = read_formula(state["formula"], learnt["columns"])
-        numbers.update(name for node in formula.offsets for name in node.names())
-        for node in formula.variables():
-            known, name = learnt["variables"][str(node)].get("levels"), _plain_column_name(node)
-            if known is None or name is None:
-                numbers.update(node.names())
-            else:
-                labels.setdefault(name, []).extend(known)
-        for varying, group in zip(formula.varying, learnt.get("groups", ()), strict=True):
-            for name, known in zip(varying.by, group["levels"], strict=True):
-                labels.setdefault(name, []).extend(known)
+        recipe = recipe_from(state)
+        numbers.update(recipe.outcome_type.inputs.values())
+        for parameter, formula in recipe.formulas(state["learnt"]["columns"]).items():
+            learnt = state["learnt"][parameter] if parameter else state["learnt"]
+            numbers.update(name for node in formula.offsets for name in node.names())
+            for node in formula.variables():
+                known, name = learnt["variables"][str(node)].get("levels"), _plain_column_name(node)
+                if known is None or name is None:
+                    numbers.update(node.names())
+                else:
+                    labels.setdefault(name, []).extend(known)
+            for varying, group in zip(formula.varying, learnt.get("groups", ()), strict=True):
+                for name, known in zip(varying.by, group["levels"], strict=True):
+                    labels.setdefault(name, []).extend(known)
     return {**labels, **dict.fromkeys(sorted(numbers))}
 
 

@@ -10,7 +10,7 @@ from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
 from workbench_models.formulas.levels import as_label
 from workbench_models.formulas.stored import Label
-from workbench_models.outcomes import ClassOutcome
+from workbench_models.outcomes.classes import ClassOutcome
 from workbench_models.recipes import Recipe
 
 

@@ -4,20 +4,26 @@ from collections.abc import Mapping
 
 import pymc as pm
 
+from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
-from workbench_models.outcomes import NumericOutcome
+from workbench_models.outcomes.numbers import NumericOutcome
 from workbench_models.priors.specification import DefaultPrior
 from workbench_models.recipes import Recipe
 
 # As in rstanarm: the noise's prior mean is the outcome's sd.
 _SIGMA = DefaultPrior("sigma", "Exponential(1 / sd_y)", "positive")
+# A judgement: 95% of it lies within a factor of 50 of the outcome's sd.
+_LOG_SIGMA = (DefaultPrior("sigma", "Normal(log(sd_y), 2)", "real"),)
 
 
-def linear(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+def linear(
+    formula: str, *, sigma: str | None = None, priors: Mapping[str, str] | None = None
+) -> Recipe:
     """Linear regression: y ~ Normal(η, sigma).
 
     Args:
         formula: The outcome and the terms, such as ``"Reaction ~ Days + (1 + Days | Subject)"``.
+        sigma: Terms that log sigma varies with, such as ``"~ x"``. By default it is constant.
         priors: Priors that replace the defaults, as text in the data's own units. The keys are the
             names that the model prints, such as ``sigma`` or a term.
 
@@ -33,10 +39,12 @@ def linear(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
         wt ~ Normal(-3, 2)
         sigma ~ Exponential(0.16903)
     """
-    return LinearRegression(formula=formula, user_priors=priors or {})
+    return LinearRegression(formula=formula, sigma=sigma, user_priors=priors or {})
 
 
-def student_t(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+def student_t(
+    formula: str, *, sigma: str | None = None, priors: Mapping[str, str] | None = None
+) -> Recipe:
     """Robust regression: y ~ StudentT(nu, η, sigma), with the degrees of freedom estimated.
 
     Outliers move it little (Lange, Little and Taylor, 1989). The prior is on nu − 2, so that
@@ -44,6 +52,7 @@ def student_t(formula: str, *, priors: Mapping[str, str] | None = None) -> Recip
 
     Args:
         formula: The outcome and the terms, such as ``"stack.loss ~ Air.Flow"``.
+        sigma: Terms that log sigma varies with, such as ``"~ x"``. By default it is constant.
         priors: Priors that replace the defaults, as text in the data's own units. The keys are the
             names that the model prints, such as ``sigma`` or ``nu_above_2``.
 
@@ -56,35 +65,17 @@ def student_t(formula: str, *, priors: Mapping[str, str] | None = None) -> Recip
         >>> recipe.build(data).priors()["nu_above_2"]
         'Gamma(4, 1)'
     """
-    return StudentTRegression(formula=formula, user_priors=priors or {})
+    return StudentTRegression(formula=formula, sigma=sigma, user_priors=priors or {})
 
 
-def lognormal(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
-    """Regression for a positive outcome: log y ~ Normal(η, sigma), so that exp(η) is its median.
-
-    It is scored and predicts on the scale of y, so it compares with any other model of y.
-
-    Args:
-        formula: The outcome and the terms, such as ``"price ~ log(carat) + cut"``.
-        priors: Priors that replace the defaults, as text in the data's own units. The keys are the
-            names that the model prints, such as ``sigma`` or a term.
-
-    Returns:
-        A recipe, to give to ``wb.fit``.
-
-    Example:
-        >>> gems = pd.DataFrame({"price": [400, 900, 2500, 9000], "carat": [0.3, 0.4, 0.7, 1.2]})
-        >>> wm.lognormal("price ~ log(carat)").build(gems).priors()["log(carat)"]
-        'Normal(0, 4.6968)'
-    """
-    return LogNormalRegression(formula=formula, user_priors=priors or {})
-
-
-def gamma(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+def gamma(
+    formula: str, *, shape: str | None = None, priors: Mapping[str, str] | None = None
+) -> Recipe:
     """Gamma regression: a positive outcome with mean μ = exp(η) and variance μ² / shape.
 
     Args:
         formula: The outcome and the terms, such as ``"cost ~ age + region"``.
+        shape: Terms that log shape varies with, such as ``"~ x"``. By default it is constant.
         priors: Priors that replace the defaults, as text in the data's own units. The keys are the
             names that the model prints, such as ``shape`` or a term.
 
@@ -96,9 +87,10 @@ def gamma(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
         >>> wm.gamma("cost ~ age").build(claims).priors()["shape"]
         'LogNormal(1, 2)'
     """
-    return GammaRegression(formula=formula, user_priors=priors or {})
+    return GammaRegression(formula=formula, shape=shape, user_priors=priors or {})
 
 
+@record
 class LinearRegression(Regression):
     """The recipe of ``linear``."""
 
@@ -107,12 +99,15 @@ class LinearRegression(Regression):
     likelihood_text = "Normal(η, sigma)"
     eta_centre, eta_scale = "mean_y", "sd_y"
     parameters = (_SIGMA,)
+    log_priors = _LOG_SIGMA
+    sigma: str | None
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
         """Internal: normal noise around η."""
         return pm.Normal, {"mu": parts.eta, "sigma": parts.add_parameter("sigma")}
 
 
+@record
 class StudentTRegression(Regression):
     """The recipe of ``student_t``."""
 
@@ -122,6 +117,8 @@ class StudentTRegression(Regression):
     eta_centre, eta_scale = "mean_y", "sd_y"
     # Gamma(2, 0.1) is the prior that Juárez and Steel (2010) put on nu itself.
     parameters = (_SIGMA, DefaultPrior("nu_above_2", "Gamma(2, 0.1)", "positive"))
+    log_priors = _LOG_SIGMA
+    sigma: str | None
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
         """Internal: Student's t noise around η."""
@@ -130,20 +127,7 @@ class StudentTRegression(Regression):
         return pm.StudentT, {"nu": nu, "mu": parts.eta, "sigma": sigma}
 
 
-class LogNormalRegression(Regression):
-    """The recipe of ``lognormal``."""
-
-    family = "lognormal"
-    outcome_type = NumericOutcome("positive")
-    likelihood_text = "LogNormal(η, sigma)"
-    eta_centre = "mean_log_y"
-    parameters = (DefaultPrior("sigma", "Exponential(1)", "positive"),)
-
-    def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
-        """Internal: normal noise around η, on the log scale."""
-        return pm.LogNormal, {"mu": parts.eta, "sigma": parts.add_parameter("sigma")}
-
-
+@record
 class GammaRegression(Regression):
     """The recipe of ``gamma``."""
 
@@ -152,6 +136,8 @@ class GammaRegression(Regression):
     likelihood_text = "Gamma with mean μ = exp(η) and variance μ² / shape"
     eta_centre = "log(mean_y)"
     parameters = (DefaultPrior("shape", "LogNormal(1, 2)", "positive"),)
+    log_priors = (DefaultPrior("shape", "Normal(1, 2)", "real"),)
+    shape: str | None
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
         """Internal: a gamma distribution whose rate is shape / μ."""

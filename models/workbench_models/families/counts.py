@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import pymc as pm
 
+from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
-from workbench_models.outcomes import NumericOutcome
+from workbench_models.outcomes.numbers import NumericOutcome
 from workbench_models.priors.specification import DefaultPrior
 from workbench_models.recipes import Recipe
 
@@ -35,11 +36,14 @@ def poisson(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
     return PoissonRegression(formula=formula, user_priors=priors or {})
 
 
-def negative_binomial(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
+def negative_binomial(
+    formula: str, *, shape: str | None = None, priors: Mapping[str, str] | None = None
+) -> Recipe:
     """Regression for overdispersed counts, with mean μ = exp(η) and variance μ + μ² / shape.
 
     Args:
         formula: The outcome and the terms, such as ``"days ~ sex * age"``.
+        shape: Terms that log shape varies with, such as ``"~ x"``. By default it is constant.
         priors: Priors that replace the defaults, as text in the data's own units. The keys are the
             names that the model prints, such as ``shape`` or a term.
 
@@ -51,7 +55,7 @@ def negative_binomial(formula: str, *, priors: Mapping[str, str] | None = None) 
         >>> wm.negative_binomial("days ~ sex").build(pupils).priors()["sex"]
         'Normal(0, 2.5)'
     """
-    return NegativeBinomialRegression(formula=formula, user_priors=priors or {})
+    return NegativeBinomialRegression(formula=formula, shape=shape, user_priors=priors or {})
 
 
 def zero_inflated_poisson(formula: str, *, priors: Mapping[str, str] | None = None) -> Recipe:
@@ -116,12 +120,15 @@ class PoissonRegression(CountRegression):
         return pm.Poisson, {"mu": pm.math.exp(parts.eta)}
 
 
+@record
 class NegativeBinomialRegression(CountRegression):
     """The recipe of ``negative_binomial``."""
 
     family = "negative_binomial"
     likelihood_text = "NegativeBinomial with mean μ = exp(η) and variance μ + μ² / shape"
     parameters = (_SHAPE,)
+    log_priors = (DefaultPrior("shape", "Normal(1, 2)", "real"),)
+    shape: str | None
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
         """Internal: negative binomial counts with mean exp(η)."""

@@ -15,7 +15,7 @@ from workbench.display.result import record
 from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.predictors import Predictors
 from workbench_models.formulas.stored import StoredValue
-from workbench_models.outcomes import ClassOutcome
+from workbench_models.outcomes.classes import ClassOutcome
 from workbench_models.priors import random_variables as rv
 from workbench_models.priors.specification import DefaultPrior
 from workbench_models.recipes import ModelDefinition, Recipe
@@ -81,12 +81,12 @@ class GaussianClassifier(Recipe):
             )
 
     def learn_terms(
-        self, predictors: Predictors, frame: pd.DataFrame, learnt: Mapping[str, Any]
-    ) -> dict[str, Any]:
+        self, predictors: Mapping[str, Predictors], frame: pd.DataFrame, learnt: dict[str, Any]
+    ) -> None:
         """Internal: learn nothing more, but refuse a singular within-class covariance."""
-        _check_inputs(predictors)
-        inputs = predictors.design.matrix(frame)[:, 1:] @ predictors.design.prior_cholesky()[1:, 1:]
-        labels = frame[predictors.formula.outcome].astype(str).to_numpy()
+        _check_inputs(own := predictors[""])
+        inputs = own.design.matrix(frame)[:, 1:] @ own.design.prior_cholesky()[1:, 1:]
+        labels = frame[own.formula.outcome].astype(str).to_numpy()
         residuals = inputs - pd.DataFrame(inputs).groupby(labels).transform("mean").to_numpy()
         all_rows = {"all classes": np.ones(len(labels), bool)}
         by_class = {f"class {label!r}": labels == label for label in set(labels)}
@@ -97,7 +97,6 @@ class GaussianClassifier(Recipe):
                     f"Within {name}, an input is constant or follows from the others, so the "
                     "inputs have no normal density. Leave it out, or use logistic or categorical."
                 )
-        return {}
 
     def definition(self, learnt: StoredValue) -> ModelDefinition:
         """Internal: the joint model of the inputs and the labels."""
@@ -111,7 +110,7 @@ class GaussianClassifier(Recipe):
             "inputs. The evidence is of inputs and labels together."
         )
 
-    def default_priors(self, formula: Formula) -> dict[str, str]:
+    def default_priors(self, formulas: Mapping[str, Formula]) -> dict[str, str]:
         """Internal: the priors, which are the same for every formula."""
         return {default.name: default.text for default in _PARAMETERS}
 
@@ -138,7 +137,7 @@ class _ClassifierDefinition(ModelDefinition):
         """One number for each input."""
         return {"design": (len(self._names),)}
 
-    def define(self, inputs: Mapping[str, Floats], y: Floats) -> str:
+    def define(self, inputs: Mapping[str, Floats], y: Floats, upper: Floats | None) -> str:
         """Observe the inputs under a mixture, and the labels under Bayes' rule."""
         dims = rv.add_dimension("class", self.classes or ()), rv.add_dimension("input", self._names)
         x = pm.Data("design", inputs["design"], dims=("row", "input"))

@@ -13,7 +13,7 @@ from workbench_models.families.regression import LikelihoodParts, ObservedDistri
 from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.stored import Label
 from workbench_models.formulas.variables import exchangeable_contrasts
-from workbench_models.outcomes import ClassOutcome, check_class_order
+from workbench_models.outcomes.classes import ClassOutcome, check_class_order
 from workbench_models.priors.random_variables import add_dimension, dirichlet_shares
 from workbench_models.priors.specification import DefaultPrior
 from workbench_models.recipes import Recipe

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from workbench.core.arguments import check_whole
 from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
-from workbench_models.outcomes import NumericOutcome
+from workbench_models.outcomes.numbers import NumericOutcome
 from workbench_models.priors.random_variables import (
     add_dimension,
     dirichlet_shares,

@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,11 +15,16 @@ from workbench.core.errors import WorkbenchError
 from workbench_models.formulas.expansion import Formula, term_name
 from workbench_models.formulas.predictors import Predictors, sum_offsets
 from workbench_models.formulas.stored import StoredValue
-from workbench_models.priors.random_variables import Tensor, random_variable, safe_name, unused_name
+from workbench_models.priors.random_variables import Tensor, random_variable, unused_name
 from workbench_models.priors.specification import DefaultPrior, PriorSpec
 from workbench_models.recipes import ModelDefinition, Recipe
-from workbench_models.terms.coefficients import SLOPES_PRIOR, Coefficients
-from workbench_models.terms.varying_effects import CORRELATION_PRIOR, GroupEffects, learn_groups
+from workbench_models.terms.coefficients import SLOPES_PRIOR
+from workbench_models.terms.linear_predictor import LinearPredictor, learn_linear_predictor
+from workbench_models.terms.varying_effects import CORRELATION_PRIOR
+
+# A typical change in the log of a scale, which makes its slopes' prior Normal(0, 1). A judgement:
+# a scale seldom changes tenfold over one sd of an input.
+LOG_SCALE_CHANGE = "0.4"
 
 # A PyMC distribution's class, and its arguments.
 type ObservedDistribution = tuple[Any, dict[str, Any]]
@@ -34,16 +40,20 @@ class LikelihoodParts:
             as cutpoints, needs it to report them for the raw predictors.
         priors: The priors of the family's own parameters.
         classes: The outcome's labels, if it has any.
+        by_row: What else differs by row: the trials, and any parameter that has a formula.
     """
 
     eta: Tensor
     eta_at_zero: Tensor
     priors: Mapping[str, PriorSpec]
     classes: tuple[Hashable, ...]
+    by_row: Mapping[str, Tensor]
 
     def add_parameter(self, name: str) -> Tensor:
-        """Add one of the family's own scalar parameters to the model in context."""
-        return random_variable(name, self.priors[name])
+        """One of the family's own parameters: by row, or a scalar that joins the model."""
+        return (
+            self.by_row[name] if name in self.by_row else random_variable(name, self.priors[name])
+        )
 
 
 class Regression(Recipe):
@@ -57,12 +67,21 @@ class Regression(Recipe):
         eta_scale: Internal: a typical change in η, which scales all the terms' priors. Also an
             expression.
         parameters: Internal: the family's own parameters, with their default priors.
+        log_priors: Internal: for each parameter that may have a formula, the default prior of its
+            log at the mean predictors. The recipe has a field of the same name, for the formula.
     """
 
     likelihood_text: ClassVar[str]
     eta_centre: ClassVar[str | None] = "0"
     eta_scale: ClassVar[str] = "1"
     parameters: ClassVar[tuple[DefaultPrior, ...]] = ()
+    log_priors: ClassVar[tuple[DefaultPrior, ...]] = ()
+
+    @property
+    def parameter_formulas(self) -> dict[str, str]:
+        """Internal: the formulas that the user gave for the family's own parameters."""
+        given = {prior.name: getattr(self, prior.name) for prior in self.log_priors}
+        return {name: text for name, text in given.items() if text is not None}
 
     @abstractmethod
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
@@ -81,7 +100,13 @@ class Regression(Recipe):
         if self.eta_centre is None:
             return None
         centre = f"{self.eta_centre} - mean_offset" if formula.offsets else self.eta_centre
-        return DefaultPrior("Intercept", f"Normal({centre}, {self._times_scale('2.5')})", "real")
+        spread = _times("2.5", self.eta_scale)
+        return DefaultPrior("Intercept", f"Normal({centre}, {spread})", "real")
+
+    def log_intercept_prior(self, parameter: str) -> DefaultPrior:
+        """Internal: the default prior of a parameter's log at the mean predictors."""
+        [prior] = [prior for prior in self.log_priors if prior.name == parameter]
+        return replace(prior, name="Intercept")
 
     def check_formula(self, formula: Formula) -> None:
         """Internal: refuse to drop the intercept where the family's own parameters replace it."""
@@ -89,111 +114,114 @@ class Regression(Recipe):
             raise WorkbenchError(f"The {self.family} family always has intercepts: drop the 0.")
 
     def learn_terms(
-        self, predictors: Predictors, frame: pd.DataFrame, learnt: Mapping[str, Any]
-    ) -> dict[str, Any]:
+        self, predictors: Mapping[str, Predictors], frame: pd.DataFrame, learnt: dict[str, Any]
+    ) -> None:
         """Internal: the columns' means, the groups, and which group effects are sampled centred."""
-        formula, outcome = predictors.formula, self.outcome_type
-        fixed, offset = predictors.design.matrix(frame), sum_offsets(formula, frame)
-        means, groups = predictors.design.removable_means(fixed), []
-        if formula.varying:
-            y = outcome.encode(frame[formula.outcome], learnt.get("classes"))
-            eta = outcome.rough_eta(y, offset)
-            groups = learn_groups(predictors, frame, eta, fixed - means, outcome.is_continuous)
-        summaries = {**learnt["summaries"], "mean_offset": offset.mean().item()}
-        return {"means": means.tolist(), "groups": groups, "summaries": summaries}
+        formula, outcome = predictors[""].formula, self.outcome_type
+        offset = sum_offsets(formula, frame)
+        learnt["summaries"]["mean_offset"] = offset.mean().item()
+        y = outcome.encode(frame, formula.outcome, learnt.get("classes"))
+        eta = outcome.rough_eta(y, frame, offset)
+        learnt |= learn_linear_predictor(predictors[""], frame, eta, outcome.is_continuous)
+        for name in self.parameter_formulas:
+            if predictors[name].formula.offsets:
+                raise WorkbenchError(
+                    f"The formula of {name} takes no offset. Write it as a term, such as log(x), "
+                    "whose coefficient is then learnt."
+                )
+            # One row says little about its scale, so these effects are always non-centred.
+            learnt[name] |= learn_linear_predictor(predictors[name], frame, 0 * eta, True)
 
     def definition(self, learnt: StoredValue) -> ModelDefinition:
         """Internal: the model whose η sums the coefficients' terms, offsets and group effects."""
         return _RegressionDefinition(self, learnt)
 
     def describe_likelihood(self, outcome: str, classes: tuple[Hashable, ...] | None) -> str:
-        """Internal: the outcome's distribution given η."""
-        return f"{outcome} ~ {self.likelihood_text}, where η is the sum of the terms."
+        """Internal: the outcome's distribution given η, and what else varies by row."""
+        sentences = [f"{outcome} ~ {self.likelihood_text}, where η is the sum of the terms."]
+        for name, text in self.parameter_formulas.items():
+            terms = text.partition("~")[2].strip()
+            sentences.append(f"log {name} is the sum of its own terms: {terms}.")
+        return " ".join([*sentences, *self.outcome_type.sentences()])
 
-    def default_priors(self, formula: Formula) -> dict[str, str]:
+    def default_priors(self, formulas: Mapping[str, Formula]) -> dict[str, str]:
         """Internal: the priors of the intercept, coefficients, groups and family's parameters."""
-        texts, per_sd = {}, " per sd of the predictor"
-        if intercept := self.intercept_prior(formula):
-            texts[intercept.name] = intercept.text
-        if any(formula.terms):
-            texts[SLOPES_PRIOR.name] = self._times_scale(SLOPES_PRIOR.text) + per_sd
-        for varying in formula.varying:
-            by, sd = ":".join(varying.by), f"Exponential(1 / {self.eta_scale})"
-            for term in varying.terms:
-                texts[f"sd({term_name(term)} | {by})"] = sd + per_sd if term else sd
-            if varying.correlated and len(varying.terms) > 1:
-                texts[f"cor({by})"] = CORRELATION_PRIOR
-        return texts | {default.name: default.text for default in self.parameters}
+        intercept = self.intercept_prior(formulas[""])
+        texts = _term_priors(formulas[""], intercept and intercept.text, self.eta_scale, "")
+        for default in self.parameters:
+            if (name := default.name) in formulas:
+                intercept_text = self.log_intercept_prior(name).text
+                texts |= _term_priors(formulas[name], intercept_text, LOG_SCALE_CHANGE, f"{name}_")
+            else:
+                texts[name] = default.text
+        return texts
 
-    def _times_scale(self, text: str) -> str:
-        return text if self.eta_scale == "1" else f"{text} * {self.eta_scale}"
+
+def _term_priors(
+    formula: Formula, intercept: str | None, scale: str, prefix: str
+) -> dict[str, str]:
+    """The default priors of one formula's terms, in words that need no data."""
+    texts = {f"{prefix}Intercept": intercept} if intercept else {}
+    per_sd = " per sd of the predictor"
+    if any(formula.terms):
+        texts[prefix + SLOPES_PRIOR.name] = _times(SLOPES_PRIOR.text, scale) + per_sd
+    for varying in formula.varying:
+        by, sd = ":".join(varying.by), f"Exponential(1 / {scale})"
+        for term in varying.terms:
+            texts[f"sd({prefix}{term_name(term)} | {by})"] = sd + per_sd if term else sd
+        if varying.correlated and len(varying.terms) > 1:
+            texts[f"{prefix}cor({by})"] = CORRELATION_PRIOR
+    return texts
+
+
+def _times(text: str, scale: str) -> str:
+    return text if scale == "1" else f"{text} * {scale}"
 
 
 class _RegressionDefinition(ModelDefinition):
-    """η = coefficients' terms + offsets + group effects, and the family's likelihood of it."""
+    """The family's likelihood of η, and of any other parameter that has a formula."""
 
     def __init__(self, recipe: Regression, learnt: StoredValue) -> None:
         super().__init__(recipe, learnt, recipe.eta_scale)
-        self._recipe, design = recipe, self.predictors.design
-        means = learnt["means"].as_array(len(design.names))
-        intercept = recipe.intercept_prior(self.formula)
+        self._recipe, priors = recipe, self.priors
         reserved = [default.name for default in recipe.parameters]
-        self._fixed = Coefficients(design, means, self.priors, intercept, reserved)
-        brackets, stored = self.formula.varying, learnt["groups"].entries()
-        learnt["groups"].require(len(stored) == len(brackets))
-        self._groups = [
-            GroupEffects(prefix, varying, self.predictors, group, self.priors)
-            for prefix, varying, group in zip(self._group_prefixes(), brackets, stored, strict=True)
-        ]
-        self._own_priors = {p.name: self.priors.declare(p) for p in recipe.parameters}
-        self.group_indices = tuple(group.index_name for group in self._groups)
-        self.group_effects = tuple(group.effect_name for group in self._groups)
-        # With no other input, an offset of zero says how many rows there are.
-        self._has_offset = bool(self.formula.offsets) or not (self._fixed.names or self._groups)
-        # Intercepts of the family's own have their prior where η averages zero.
-        self._shift = self.priors.evaluate("mean_offset") if intercept is None else 0.0
+        intercept = recipe.intercept_prior(self.formula)
+        self._terms = {"": LinearPredictor(self.predictors, learnt, priors, intercept, reserved)}
+        self._own_priors = {}
+        for default in recipe.parameters:
+            if (name := default.name) not in self.all_predictors:
+                self._own_priors[name] = priors.declare(default)
+                continue
+            intercept = recipe.log_intercept_prior(name)
+            on_log_scale = copy(priors)  # It adds to the same records.
+            on_log_scale.eta_scale = LOG_SCALE_CHANGE
+            self._terms[name] = LinearPredictor(
+                self.all_predictors[name], learnt[name], on_log_scale, intercept, (), name
+            )
+        groups = [group for terms in self._terms.values() for group in terms.groups]
+        self.group_indices = tuple(group.index_name for group in groups)
+        self.group_effects = tuple(group.effect_name for group in groups)
 
     def encode_inputs(self, frame: pd.DataFrame) -> dict[str, Floats]:
-        """The design matrix, the offset and each bracket's inputs, as far as there are any."""
-        inputs = {"design": self._fixed.matrix(frame)} if self._fixed.names else {}
-        if self._has_offset:
-            inputs["offset"] = sum_offsets(self.formula, frame) - self._shift
-        for group in self._groups:
-            inputs |= group.encode_inputs(frame)
-        return inputs
+        """The inputs of each linear predictor, and those of the outcome's distribution."""
+        parts = [*self._terms.values(), self.outcome_type]
+        return {name: x for part in parts for name, x in part.encode_inputs(frame).items()}
 
     def input_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shapes of the inputs of ``encode_inputs``."""
-        shapes: dict[str, tuple[int, ...]] = {"offset": ()} if self._has_offset else {}
-        if self._fixed.names:
-            shapes["design"] = (len(self._fixed.names),)
-        return shapes | {k: v for group in self._groups for k, v in group.input_shapes().items()}
+        """The shapes of the linear predictors' inputs."""
+        return {k: v for terms in self._terms.values() for k, v in terms.input_shapes().items()}
 
-    def define(self, inputs: Mapping[str, Floats], y: Floats) -> str:
+    def define(self, inputs: Mapping[str, Floats], y: Floats, upper: Floats | None) -> str:
         """Sum the parts of η, and observe the outcome under the family's likelihood."""
         classes = self.classes or ()
-        contrasts = self._recipe.add_class_contrasts(classes)
-        summands, eta_at_zero = [], np.float64(0)
-        coefficients = np.zeros(len(self.predictors.design.names))
-        if self._fixed.names:
-            fixed, eta_at_zero, coefficients = self._fixed.define(inputs["design"], contrasts)
-            summands.append(fixed)
-        if self._has_offset:
-            summands.append(pm.Data("offset", inputs["offset"], dims="row"))
-        summands += [group.define(inputs, coefficients, contrasts) for group in self._groups]
-        eta = sum(summands[1:], summands[0])
-        parts = LikelihoodParts(eta, eta_at_zero - self._shift, self._own_priors, classes)
+        eta, at_zero = self._terms[""].define(inputs, self._recipe.add_class_contrasts(classes))
+        by_row = {n: pm.math.exp(terms.define(inputs)[0]) for n, terms in self._terms.items() if n}
+        by_row |= {n: pm.Data(n, inputs[n], dims="row") for n in self.outcome_type.inputs}
+        parts = LikelihoodParts(eta, at_zero, self._own_priors, classes, by_row)
         distribution, arguments = self._recipe.likelihood(parts)
+        if upper is not None and np.isfinite(upper).any():
+            arguments = {"dist": distribution.dist(**arguments), "lower": None, "upper": upper}
+            distribution = pm.Censored
         name = unused_name(self.formula.outcome)
         distribution(name, **arguments, observed=y, dims="row")
         return name
-
-    def _group_prefixes(self) -> list[str]:
-        """A distinct prefix for the variables of each ``(… | g)`` bracket."""
-        names: list[str] = []
-        for varying in self.formula.varying:
-            name = safe_name("_".join(varying.by))
-            while name in names:
-                name += f"_{len(names) + 1}"
-            names.append(name)
-        return names

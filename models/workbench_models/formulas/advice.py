@@ -3,10 +3,7 @@
 from workbench_models.formulas.syntax import Node
 
 _OWN_MODEL = "give wb.fit a PyMC model"
-_BINOMIAL = (
-    f"For successes out of trials, {_OWN_MODEL} with pm.Binomial; or give each trial a row, and "
-    "use the logistic family."
-)
+_BINOMIAL = "For successes out of trials, write {0} alone, in the binomial family with trials=."
 _RATE = "For a count over an exposure, use the poisson family: {0} ~ … + offset(log({1}))."
 _NEW_COLUMN = "Add it to the data as a column, and name that."
 _SEVERAL = "For several outcomes, fit a model to each."
@@ -16,7 +13,9 @@ _OUTCOME_ADVICE = {
     "trials p prop proportion": _BINOMIAL,
     "cbind": f"{_BINOMIAL} {_SEVERAL}",
     "c mvbind": _SEVERAL,
-    "Surv cens censored": f"For a censored outcome, {_OWN_MODEL} with pm.Censored.",
+    "Surv cens censored": "Write {0} alone, in the weibull or lognormal family, whose event= "
+    f"names a column that is true where the event was seen. For other censoring, "
+    f"{_OWN_MODEL} with pm.Censored.",
     "trunc truncated constrained": f"For a truncated outcome, {_OWN_MODEL} with pm.Truncated.",
     "weights weighted": "Rows take no weights. If they count repeats, repeat the rows: "
     "data.loc[data.index.repeat(data[{1!r}])].reset_index(drop=True).",
@@ -55,7 +54,7 @@ def outcome_advice(left: Node) -> str:
     if left.is_operator("|", "~"):
         return "Put only its name before the one ~, and terms or (1 | g) after it."
     if left.is_operator("/") and len(set(left.names())) > 1:
-        return f"{_BINOMIAL} {_RATE.format(*names)} For any other ratio, add a column."
+        return f"{_BINOMIAL} {_RATE} For any other ratio, add a column.".format(*names)
     if left.is_operator("==") and left.parts[0].kind == "name":
         return (
             f"If it has two classes, write {names[0]} alone and give positive=; else add a column."

@@ -58,7 +58,7 @@ class Predictors:
     """
 
     def __init__(self, formula: Formula, learnt: StoredValue, centre: bool = True) -> None:
-        self.formula = formula
+        self.formula, self._learnt = formula, learnt
         self.variables = {
             node: restore_variable(node, learnt["variables"][str(node)])
             for node in formula.variables()
@@ -76,6 +76,15 @@ class Predictors:
         """The known labels of each column that is a factor."""
         variables = self.variables.values()
         return {v.source.value: v.levels for v in variables if v.levels and v.source.kind == "name"}
+
+    def group_levels(self) -> dict[str, tuple[Label, ...]]:
+        """The known labels of each column that effects vary by."""
+        brackets = self._learnt["groups"].entries() if self.formula.varying else []
+        return {
+            name: labels.as_labels(1)
+            for varying, stored in zip(self.formula.varying, brackets, strict=True)
+            for name, labels in zip(varying.by, stored["levels"].entries(), strict=True)
+        }
 
     def select_inputs(self, new: pd.DataFrame) -> pd.DataFrame:
         """The columns of ``new`` that a prediction needs, which must be complete."""

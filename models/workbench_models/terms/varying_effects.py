@@ -113,6 +113,7 @@ class GroupEffects:
         predictors: Predictors,
         stored: StoredValue,
         priors: ModelPriors,
+        term_prefix: str = "",
     ) -> None:
         self._prefix, self._grouping = prefix, _Grouping(varying.by, stored)
         self._design = _varying_design(varying, predictors)
@@ -125,10 +126,10 @@ class GroupEffects:
         self._scale = sizes * priors.evaluate(priors.eta_scale)
         texts = (f"Exponential(1 / ({size} * {priors.eta_scale}))" for size in sizes)
         self._sd_priors = [
-            priors.declare(DefaultPrior(f"sd({term} | {by})", text, "positive"))
+            priors.declare(DefaultPrior(f"sd({term_prefix}{term} | {by})", text, "positive"))
             for term, text in zip(names, texts, strict=True)
         ]
-        default = DefaultPrior(f"cor({by})", CORRELATION_PRIOR, "correlation")
+        default = DefaultPrior(f"{term_prefix}cor({by})", CORRELATION_PRIOR, "correlation")
         correlated = varying.correlated and len(names) > 1
         self._correlation_prior = priors.declare(default) if correlated else None
 

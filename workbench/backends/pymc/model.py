@@ -72,6 +72,8 @@ class PyMCModel:
             raw_frame, match = own, match_training_rows(density.likelihood, own)
             own = training_rows(density.likelihood, raw_frame, match)
         outcome = read_outcome(density.likelihood, own, raw_frame)
+        if isinstance(built, BuiltModel):  # It knows its event column, so none is inferred.
+            outcome = replace(outcome, censoring=built.censoring)
         if isinstance(data, Mapping):  # Its rows have no labels, but its columns may be recoded.
             with suppress(WorkbenchError, ValueError, TypeError):  # It need not be a table.
                 raw_frame = as_frame(data)

@@ -14,6 +14,7 @@ from workbench.backends.pymc.distribution.nested import inner_distributions
 from workbench.backends.pymc.graph.op_types import CensoredRV, TruncatedRV, family, is_mixture
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
+from workbench.distributions.beta import Beta, BetaBinomial
 from workbench.distributions.closed_form import (
     Binomial,
     Gamma,
@@ -36,6 +37,7 @@ from workbench.distributions.derived import (
     censor,
 )
 from workbench.distributions.numerical import SciPyFamily
+from workbench.distributions.weibull import Weibull
 
 # From a parameter and the number of its own axes, to its values as draws × rows × those axes.
 type ParameterValues = Callable[[Any, int], Floats]
@@ -70,8 +72,8 @@ _FAMILIES: dict[str, tuple[str, Callable[..., NumericDistribution]]] = {
     "bernoulli": ("p", lambda p: Binomial(np.ones((1, 1)), p)),
     "diracdelta": ("r", PointMass),
     "truncated_normal": ("r+rr", lambda mu, sigma, *ends: Truncated(Normal(mu, sigma), *ends)),
-    "beta": ("++", _scipy(stats.beta)),
-    "beta_binomial": ("0++", _scipy(stats.betabinom)),
+    "beta": ("++", Beta),
+    "beta_binomial": ("0++", BetaBinomial),
     "geometric": ("p", _scipy(stats.geom)),
     "gumbel": ("r+", _scipy(stats.gumbel_r)),
     "halfnormal": ("r+", _scipy(stats.halfnorm)),
@@ -89,7 +91,7 @@ _FAMILIES: dict[str, tuple[str, Callable[..., NumericDistribution]]] = {
     ),
     "moyal": ("r+", _scipy(stats.moyal)),
     "triangular": ("rrr", lambda a, c, b: SciPyFamily(stats.triang((c - a) / (b - a), a, b - a))),
-    "weibull": ("++", lambda alpha, beta: SciPyFamily(stats.weibull_min(alpha, 0, beta))),
+    "weibull": ("++", Weibull),
 }
 
 
