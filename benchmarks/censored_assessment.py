@@ -1,17 +1,21 @@
 """The bias and the coverage of the estimate that ``assess`` makes on censored rows.
 
-Run it as ``python benchmarks/censored_assessment.py [replications]``.
+The first table is of the estimator alone, on a fixed predictive. The second fits the catalogue's
+Weibull model to each sample, and assesses its policy. Run it as
+``python benchmarks/censored_assessment.py [replications]``.
 """
 
 import sys
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 import workbench as wb
+import workbench_models as wm
 from workbench.core.censoring import Censoring
 from workbench.core.findings import serious_findings
 from workbench.decision.analysis.censored_losses import uncensored_losses
@@ -32,6 +36,16 @@ CASES = {
     "few reach the horizon": (500, lambda load, u: 13 * u, 0.0),
 }
 
+# The true life given the load. The fitted model is right about the first, and misses both the
+# shape and the bend of the second.
+LIVES = {
+    "right model": lambda load: stats.weibull_min(2, scale=np.exp(2.8 + WEAR * load)),
+    "wrong model": lambda load: stats.lognorm(0.9, scale=np.exp(3 + WEAR * load - load**2)),
+}
+LONGEST_WATCH = {"light censoring": 80, "heavy censoring": 18}  # Follow-up is uniform up to this.
+WITHIN = wb.losses.within(HORIZON, {"overhaul": (2, 2), "leave": (5, 0)})
+COLUMNS = ["truth", "bias", "sd", "se", "coverage", "warned"]
+
 
 def predictive(mean: np.ndarray) -> wb.Predictive:
     """The lognormal with these means of the log."""
@@ -51,8 +65,8 @@ def risk(centre: np.ndarray) -> np.ndarray:
     return 5 * stats.norm.cdf(np.log(HORIZON), centre, SPREAD)
 
 
-def main(replications: int) -> None:
-    """Print a line for each case. The policy takes the model's Bayes action."""
+def fixed_predictive(replications: int) -> pd.DataFrame:
+    """A line for each case. The policy takes the model's Bayes action."""
     rng, lines = np.random.default_rng(0), {}
     centres = LEVEL + WEAR * np.linspace(-1, 1, 100_001)
     for name, (size, follow_up, error) in CASES.items():
@@ -71,9 +85,46 @@ def main(replications: int) -> None:
             found.append([values.mean() - truth, se, low <= truth <= high, warns])
         bias, se, covered, warned = np.array(found, float).T
         lines[name] = [truth, bias.mean(), bias.std(), se.mean(), covered.mean(), warned.mean()]
-    columns = ["truth", "bias", "sd", "se", "coverage", "warned"]
-    print(pd.DataFrame(lines, columns).T.round(3).to_string())
+    return pd.DataFrame(lines, COLUMNS).T
+
+
+def pumps(model: str, censoring: str, rng: np.random.Generator, size: int = 300) -> pd.DataFrame:
+    """Rows whose lives and follow-up are those of one case."""
+    load, watched = rng.uniform(-1, 1, size), rng.uniform(0, LONGEST_WATCH[censoring], size)
+    life = LIVES[model](load).rvs(random_state=rng)
+    return pd.DataFrame({"load": load, "months": life.clip(max=watched), "failed": life < watched})
+
+
+def assess_fitted(model: str, censoring: str, seed: int) -> pd.DataFrame:
+    """Fit to one sample, and set both assessments beside the policy's true cost, in closed form."""
+    rng = np.random.default_rng(seed)
+    train, test = pumps(model, censoring, rng), pumps(model, censoring, rng)
+    models = {"weibull": wm.weibull("months ~ load", event="failed")}
+    study = wb.fit(models, train, sampler="laplace", draws=200, chains=2, seed=seed, progress=False)
+    policy = wb.compare(study, criteria="loo", progress=False).average().policy(WITHIN)
+    loads = pd.DataFrame({"load": np.linspace(-0.999, 0.999, 1000)})
+    left = policy.decide(loads).table.action == "leave"
+    truth = np.where(left, 5 * LIVES[model](loads.load).cdf(HORIZON), 2).mean()
+    lines = {}
+    for name, found in {"test rows": policy.assess(test), "held out": policy.assess()}.items():
+        low, high = found.interval
+        warned = any(f.code == "censoring-weighted" for f in serious_findings(found.findings))
+        error = found.loss - truth
+        lines[name] = [truth, error, error, found.se, low <= truth <= high, warned]
+    return pd.DataFrame(lines, COLUMNS, dtype=float).T.assign(censored=1 - train.failed.mean())
+
+
+def fitted_weibull(replications: int) -> pd.DataFrame:
+    """A line for each model, censoring and kind of assessment."""
+    lines = {}
+    for case in product(LIVES, LONGEST_WATCH):
+        runs = pd.concat(assess_fitted(*case, seed) for seed in range(replications))
+        by_kind = runs.groupby(level=0, sort=False)
+        lines[case] = by_kind.mean().assign(sd=by_kind.sd.std())
+    return pd.concat(lines)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 500)
+    count = int(sys.argv[1]) if sys.argv[1:] else 500
+    print(fixed_predictive(count).round(3).to_string(), flush=True)
+    print(fitted_weibull(count * 2 // 5).round(3).to_string())

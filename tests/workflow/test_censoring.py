@@ -150,10 +150,12 @@ def test_a_certificate_counts_hidden_rows_as_errors():
     assert (found.table.errors >= truth.table.errors).all()
 
 
-def test_only_the_log_score_and_the_pit_are_given():
+def test_scores_of_errors_give_way_to_those_of_times():
     scores = wb.evaluate(comparison().score("m").held_out())
     assert -scores.table.value["log_score"] * 300 == approx(comparison().score("m").elpd, abs=0.1)
-    assert np.isnan(scores.table.value["mse"]) and "censored-scores" in warnings_of(scores)
+    assert np.isnan(scores.table.value["mse"]) and not warnings_of(scores)
+    truth = (scores.survival.horizon >= TIME).mean()
+    assert scores.table.value["observed_risk"] == approx(truth, abs=0.02)
     assert stats.kstest(scores.regression.pit, "uniform").pvalue > 0.05
     assert scores.plot().patches and "log_score" in str(scores)
 

@@ -4,6 +4,7 @@ The posterior check is Gelman, Meng and Stern's (1996), and the prior check Box'
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,8 @@ def check_replications(
         )
     data = Replication.of_data(outcome)
     times = data.checked_times()
+    if data.sides is not None and not data.whole and data.values.all():
+        outcome = replace(outcome, measure=("density",))  # Its point masses are limits, not zeros.
 
     def summarise(own: Replication) -> dict[str, float]:
         return own.censored_statistics(times) | _compute_statistics(outcome, own.values, statistics)
