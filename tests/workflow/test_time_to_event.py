@@ -76,4 +76,6 @@ def test_assess_covers_the_true_cost_of_a_wrong_model_under_heavy_censoring():
     runs = pd.concat(
         benchmark["assess_fitted"]("wrong model", "heavy censoring", s) for s in range(5)
     )
-    assert runs.coverage.sum() >= 9 and abs(runs.bias.mean()) < 3 * runs.se.mean() / len(runs) ** 0.5
+    assert (
+        runs.coverage.sum() >= 9 and abs(runs.bias.mean()) < 3 * runs.se.mean() / len(runs) ** 0.5
+    )

@@ -87,10 +87,12 @@ def _sum_below(a: Ints, b: Ints, weights: Floats) -> Floats:
     differs in that bit. Rows that agree so far stay together, in the order of ``a``.
     """
     order, totals = np.lexsort((-b, a)), np.zeros(len(a))
+    b, weights = b[order], weights[order]
     for bit in reversed(range(int(b.max()).bit_length())):
-        group, high = np.divmod(b[order] >> bit, 2)
-        running = np.r_[0, (weights[order] * (1 - high)).cumsum()[:-1]]
-        starts = np.diff(group, prepend=-1) != 0
-        totals[order] += high * (running - np.maximum.accumulate(running * starts))
-        order = np.r_[order[high == 0], order[high == 1]]
-    return totals
+        high = (b & (1 << bit)) > 0
+        running = np.r_[0, (weights * ~high).cumsum()[:-1]]
+        starts = np.diff(b >> (bit + 1), prepend=-1) != 0
+        totals += high * (running - np.maximum.accumulate(running * starts))
+        moved = np.argsort(high, kind="stable")
+        order, totals, b, weights = order[moved], totals[moved], b[moved], weights[moved]
+    return totals[np.argsort(order)]

@@ -57,7 +57,7 @@ class FollowUp:
     def pseudo_values(self, values: Floats) -> Floats:
         """Their mean is the weighted mean of ``values``, and their spread gives its error."""
         terms = self.weights * values
-        return terms + self.through_weights(terms)
+        return np.asarray(terms + self.through_weights(terms))
 
     def through_weights(self, terms: Floats) -> Floats:
         """Each row's influence on a sum of weighted ``terms``, by way of the estimated weights.

@@ -125,6 +125,7 @@ def survival(
     given = horizon is not None
     if not (given or isinstance(prediction, Predictive)):
         raise WorkbenchError("Risks are of the event by some time. Give that time as horizon=.")
+    # Where no horizon works, any will do to say so.
     horizon = check_finite("horizon", horizon) if given else choose_horizon(times) or 0.0
     follow_up = follow_to(times, horizon)
     risks, overall = _read_risks(prediction, rows, horizon)
