@@ -198,7 +198,7 @@ class Recipe(Result):
         frame = complete_columns(data, self._column_names(data))
         frame = frame[[name for name in column_names(data) if name in frame]]
         formulas, predictors = self.formulas(list(frame.columns)), {}
-        learnt = {"columns": list(frame.columns)}
+        learnt: dict[str, Any] = {"columns": list(frame.columns)}
         learnt |= self.outcome_type.learn(frame, formulas[""].outcome)
         for name, formula in formulas.items():
             variables = learn_predictors(formula, frame)

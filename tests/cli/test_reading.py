@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import workbench as wb
+import workbench_models as wm
 from workbench.cli import table_files
 from workbench.cli.loss_files import read_costs
 from workbench.cli.outputs import write_decisions
@@ -55,7 +56,7 @@ def file(tmp_path):
 
 
 def read_training(path, formula="y ~ x + kind", **options):
-    return read_training_rows(path, Dialect(**options), [formula], outcome_is_label=True)
+    return read_training_rows(path, Dialect(**options), [wm.logistic(formula)])
 
 
 @pytest.mark.parametrize("change", HARMLESS.values(), ids=HARMLESS)
@@ -147,10 +148,13 @@ def test_parquet_decimals_are_numbers(tmp_path):
 
 
 def test_times_are_kept_for_forecasts(file):
-    path, formulas = file("Month,day,x,y\n10,2024-03-01,1,2\n9,2024-02-01,2,3\n"), ["y ~ x"]
-    named = read_training_rows(path, Dialect(), formulas, False, times=["month"])
+    path, formulas = (
+        file("Month,day,x,y\n10,2024-03-01,1,2\n9,2024-02-01,2,3\n"),
+        [wm.linear("y ~ x")],
+    )
+    named = read_training_rows(path, Dialect(), formulas, times=["month"])
     assert list(named["month"]) == [10, 9]
-    assert list(read_training_rows(path, Dialect(), formulas, False, times=None)) == ["day", *"xy"]
+    assert list(read_training_rows(path, Dialect(), formulas, times=None)) == ["day", *"xy"]
 
 
 def test_workbooks_and_parquet_give_the_same_table(tmp_path):

@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from workbench.core.alignment import align_rows
+from workbench.core.censoring import Censoring
 from workbench.core.errors import WorkbenchError
 from workbench.core.outcome import SOME_DENSITY, Outcome, unknown_outcome
 
@@ -68,3 +71,14 @@ def test_a_bare_log_likelihood_hides_no_mismatch_between_the_others():
     bare = unknown_outcome(pd.Index(list("abcd")), labelled=True)
     with pytest.raises(WorkbenchError, match="'a' and 'b'"):
         align_rows({"bare": bare, "a": outcome(Y), "b": outcome(Y + 1)})
+
+
+def test_models_must_censor_the_same_rows():
+    def censored(rows, order):
+        found = Censoring.of_training_rows(Y[order], np.isin(order, rows).astype(int), None)
+        return replace(outcome(Y[order], np.array(list("abcd"))[order]), censoring=found)
+
+    first = censored([1], [0, 1, 2, 3])
+    assert align_rows({"a": first, "b": censored([1], [3, 2, 1, 0])}).reference == "a"
+    with pytest.raises(WorkbenchError, match=r"1 row \('c'\).*same event column"):
+        align_rows({"a": first, "b": censored([1, 2], [3, 2, 1, 0])})

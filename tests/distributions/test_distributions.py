@@ -6,6 +6,7 @@ from predictives import from_dist
 from pytest import approx
 from scipy import integrate, stats
 
+from workbench.distributions.beta import Beta, BetaBinomial
 from workbench.distributions.closed_form import (
     Binomial,
     Gamma,
@@ -23,6 +24,7 @@ from workbench.distributions.derived import (
     censor,
 )
 from workbench.distributions.numerical import SciPyFamily
+from workbench.distributions.weibull import Weibull
 from workbench.predictive.grid import quadrature_grid
 
 A = np.array([[2.0, 7.0], [2.5, 6.0], [3.0, 6.5]])
@@ -48,7 +50,10 @@ PAIRS = {
     "negative binomial": (NegativeBinomial(A, 0.1), stats.nbinom(A, 0.1)),
     "binomial": (Binomial(12, A / 10), stats.binom(12, A / 10)),
     "lognormal": (Exponentiated(Normal(A, 0.6)), stats.lognorm(0.6, scale=np.exp(A))),
-    "beta": (SciPyFamily(stats.beta(A, 0.8)), stats.beta(A, 0.8)),
+    "beta": (Beta(A, 0.8), stats.beta(A, 0.8)),
+    "beta-binomial": (BetaBinomial(30, A, 0.8), stats.betabinom(30, A, 0.8)),
+    "weibull": (Weibull(A / 3, 5), stats.weibull_min(A / 3, scale=5)),
+    "from scipy": (SciPyFamily(stats.beta(A, 0.8)), stats.beta(A, 0.8)),
     "truncated": (Truncated(Normal(A, 2), 1, 8), stats.truncnorm((1 - A) / 2, (8 - A) / 2, A, 2)),
     "far tail": (Truncated(Normal(A, 1), 15, np.inf), stats.truncnorm(15 - A, np.inf, A)),
     "density alone": (
@@ -187,3 +192,16 @@ def test_a_censored_log_outcome_has_no_jacobian_at_its_limit():
     dist = Exponentiated(censor(Normal(0, 1), -np.inf, np.log(3)))
     truth = stats.lognorm(1)
     assert dist.log_density(np.array([2.0, 3.0]))[0] == approx([truth.logpdf(2), truth.logsf(3)])
+
+
+@pytest.mark.parametrize("trials", [0, 1, 4001, 60_000])
+@pytest.mark.parametrize("precision", [0.3, 40, 3e5])
+def test_beta_binomial_tails_are_sums_of_scipys_masses(trials, precision):
+    """Short sums from either end, and quadrature over either beta, in one array."""
+    mean = np.array([[0.002], [0.3], [0.5], [0.97]])
+    shapes = precision * mean, precision * (1 - mean)
+    sums = stats.betabinom(trials, *shapes).pmf(np.arange(trials + 1)).cumsum(axis=1)
+    k = np.array([np.searchsorted(row, [0.001, 0.2, 0.5, 0.99]) for row in sums]).clip(0, trials)
+    dist, exact = BetaBinomial(trials, *shapes), np.take_along_axis(sums, k, axis=1)
+    assert dist.cdf(k) == approx(exact, abs=1e-8)
+    assert dist.sf(k) == approx(1 - exact, abs=1e-8)

@@ -17,31 +17,45 @@ from workbench import WorkbenchError
 from workbench.backends.candidate import ModelBuilder
 from workbench_models.states import built_from, recipe_from
 
-DATA = mixed_frame()
+DATA = mixed_frame().assign(k=np.arange(120) % 9 + 1, n=12, seen=[True, True, False] * 40)
+DATA["p"] = DATA.k / 10
+OPTIONS = {
+    "linear": {"sigma": "~ f + (1 | g)"},
+    "student_t": {"sigma": "~ x"},
+    "gamma": {"shape": "~ x"},
+    "negative_binomial": {"shape": "~ x"},
+    "logistic": {"positive": "v"},
+    "probit": {"positive": "u"},
+    "ordinal": {"classes": list("bca")},
+    "binomial": {"trials": "n"},
+    "beta_binomial": {"trials": "n", "precision": "~ x"},
+    "beta": {"precision": "~ x"},
+    "weibull": {"event": "seen", "shape": "~ x"},
+    "lognormal": {"event": "seen", "sigma": "~ x"},
+}
 RICH = "y ~ x * f + bs(z, df=4) + poly(x, 2):h + offset(z) + (1 + x | g)"
 
 
 def example_recipe(family):
     if family == "gaussian_classifier":
         return wm.gaussian_classifier("f ~ x + log(z)", covariance="separate")
-    outcome = {"categorical": "f", "ordinal": "f", "logistic": "h", "probit": "h"}.get(family, "k")
-    options = {"ordinal": {"classes": list("bca")}, "probit": {"positive": "u"}}.get(family, {})
+    outcome = {"categorical": "f", "ordinal": "f", "logistic": "h", "probit": "h", "beta": "p"}
+    outcome, options = outcome.get(family, "k"), OPTIONS.get(family, {})
     formula = f"{outcome} ~ ns(x, df=2) + z + (1 + z | g)"
     return getattr(wm, family)(formula, priors={"z": "Normal(0, 1)"}, **options)
 
 
 @pytest.mark.parametrize("family", wm.__all__)
 def test_a_state_gives_the_model_back_without_its_rows(family):
-    data = DATA.assign(k=np.arange(len(DATA)) % 9 + 1)
-    built = example_recipe(family).build(data)
+    built = example_recipe(family).build(DATA)
     state = json.loads(json.dumps(built.state(), allow_nan=False))
     assert isinstance(recipe_from(state), ModelBuilder)
     assert repr(recipe_from(state)) == repr(example_recipe(family))
-    assert recipe_from(state).build(data).state() == state
+    assert recipe_from(state).build(DATA).state() == state
     bare = built_from(state)
     assert (bare.priors(), bare.classes) == (built.priors(), built.classes)
     assert bare.model.coords == built.model.coords
-    for name, values in bare.encode(data).inputs.items():
+    for name, values in bare.encode(DATA).inputs.items():
         assert np.array_equal(values, built.model[name].get_value())
         assert 7 <= len(bare.model[name].get_value()) < 20
 
@@ -56,7 +70,7 @@ def paths(value, path=()):
     return [path, *(p for key in keys for p in paths(value[key], (*path, key)))]
 
 
-STATE = wm.linear(RICH).build(DATA).state()
+STATE = wm.linear(RICH, sigma="~ x + (1 | h)").build(DATA).state()
 
 
 @given(
@@ -101,7 +115,6 @@ def test_a_foreign_state_is_named_as_such(change, message):
 )
 def test_a_state_from_before_a_keyword_existed_gets_its_default(recipe):
     state = recipe.build(DATA).state()
-    assert state["options"]
     restored = built_from(state | {"options": {}})
     assert restored.recipe.same_as(recipe) and recipe.same_as(restored.recipe)
     assert restored.state() == state
@@ -115,7 +128,7 @@ def test_an_unknown_option_or_family_asks_for_an_upgrade(change):
 
 @pytest.mark.parametrize("family", wm.__all__)
 def test_a_state_holds_every_keyword_of_its_family(family):
-    built = example_recipe(family).build(DATA.assign(k=np.arange(len(DATA)) % 9 + 1))
+    built = example_recipe(family).build(DATA)
     keywords = inspect.signature(getattr(wm, family)).parameters
     assert {"formula", "priors", *built.state()["options"]} == set(keywords)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,7 @@ def align_rows(outcomes: Mapping[str, Outcome]) -> RowAlignment:
         base = known[0]
         a, b = _comparable_values(outcomes[base], outcomes[name], orders[base], orders[name])
         _check_values((base, name), a, b, first.index)
+    _check_censoring(outcomes, orders, first.index)
     return RowAlignment(reference, first.index, orders)
 
 
@@ -51,10 +52,30 @@ def _check_measures(outcomes: Mapping[str, Outcome]) -> None:
         if SOME_DENSITY in a | b:
             a, b = ({"mass" if kind == "mass" else "density" for kind in own} for own in (a, b))
         if a != b:
+            censored = outcomes[first].censoring or outcomes[second].censoring
             raise WorkbenchError(
                 f"Model {first!r} scores the outcome by {_measure_text(a)}, and {second!r} by "
                 f"{_measure_text(b)}. A density changes with the outcome's units and a "
                 "probability doesn't, so they can't be ranked. Use likelihoods of one kind."
+                + (" Censor the same rows in every model." if censored else "")
+            )
+
+
+def _check_censoring(
+    outcomes: Mapping[str, Outcome], orders: Mapping[str, Ints], index: pd.Index
+) -> None:
+    """Refuse models that censor different rows: a row's tail probability is not its density."""
+    sides = {
+        name: outcome.censoring.sides(outcome.values.ravel())[orders[name]]
+        for name, outcome in outcomes.items()
+        if outcome.censoring is not None
+    }
+    for (first, a), (second, b) in pairwise(sides.items()):
+        if len(rows := index[a != b]):
+            raise WorkbenchError(
+                f"Models {first!r} and {second!r} disagree on whether {plural(len(rows), 'row')} "
+                f"({listing(rows)}) were censored, so they explain different outcomes. Give both "
+                "the same event column, or the same bounds."
             )
 
 

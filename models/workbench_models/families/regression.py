@@ -147,21 +147,21 @@ class Regression(Recipe):
     def default_priors(self, formulas: Mapping[str, Formula]) -> dict[str, str]:
         """Internal: the priors of the intercept, coefficients, groups and family's parameters."""
         intercept = self.intercept_prior(formulas[""])
-        texts = _term_priors(formulas[""], intercept and intercept.text, self.eta_scale, "")
+        texts = _term_priors(formulas[""], intercept, self.eta_scale, "")
         for default in self.parameters:
             if (name := default.name) in formulas:
-                intercept_text = self.log_intercept_prior(name).text
-                texts |= _term_priors(formulas[name], intercept_text, LOG_SCALE_CHANGE, f"{name}_")
+                intercept = self.log_intercept_prior(name)
+                texts |= _term_priors(formulas[name], intercept, LOG_SCALE_CHANGE, f"{name}_")
             else:
                 texts[name] = default.text
         return texts
 
 
 def _term_priors(
-    formula: Formula, intercept: str | None, scale: str, prefix: str
+    formula: Formula, intercept: DefaultPrior | None, scale: str, prefix: str
 ) -> dict[str, str]:
     """The default priors of one formula's terms, in words that need no data."""
-    texts = {f"{prefix}Intercept": intercept} if intercept else {}
+    texts = {f"{prefix}Intercept": intercept.text} if intercept else {}
     per_sd = " per sd of the predictor"
     if any(formula.terms):
         texts[prefix + SLOPES_PRIOR.name] = _times(SLOPES_PRIOR.text, scale) + per_sd
@@ -204,8 +204,10 @@ class _RegressionDefinition(ModelDefinition):
 
     def encode_inputs(self, frame: pd.DataFrame) -> dict[str, Floats]:
         """The inputs of each linear predictor, and those of the outcome's distribution."""
-        parts = [*self._terms.values(), self.outcome_type]
-        return {name: x for part in parts for name, x in part.encode_inputs(frame).items()}
+        inputs = self.outcome_type.encode_inputs(frame)
+        for terms in self._terms.values():
+            inputs |= terms.encode_inputs(frame)
+        return inputs
 
     def input_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shapes of the linear predictors' inputs."""

@@ -14,12 +14,12 @@ ROWS = ROWS.assign(y=ROWS.x**2, count=ROWS.z, day=pd.date_range("2020", periods=
 @pytest.mark.parametrize(
     ("formula", "advice"),
     [
-        ("conv | trials(n) ~ arm", "pm.Binomial"),
-        ("cbind(s, n - s) ~ x", "pm.Binomial"),
-        ("p(s, n) ~ x", "pm.Binomial"),
+        ("conv | trials(n) ~ arm", "trials="),
+        ("cbind(s, n - s) ~ x", "trials="),
+        ("p(s, n) ~ x", "trials="),
         ("s / n ~ x", "offset(log(n))"),
-        ("Surv(t, e) ~ x", "pm.Censored"),
-        ("y | cens(c) + weights(w) ~ x", "pm.Censored"),
+        ("Surv(t, e) ~ x", "event="),
+        ("y | cens(c) + weights(w) ~ x", "event="),
         ("y | weights(w) ~ x", "repeat(data['w'])"),
         ("np.log(y) ~ x", "lognormal"),
         ("log(y + 1) ~ x", "as a column"),
@@ -41,7 +41,7 @@ def test_notation(formula, advice):
     with pytest.raises(WorkbenchError) as error:
         wm.linear(formula).build(ROWS)
     assert advice in str(error.value)
-    assert ("lognormal" in str(error.value)) == (advice == "lognormal")
+    assert ("lognormal" in str(error.value)) == (advice in ("lognormal", "event="))
 
 
 @pytest.mark.parametrize("term", ["ns(x, df=3) * ns(z, df=3)", "I((x > 0) * (z > 0))"])
