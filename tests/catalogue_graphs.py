@@ -28,17 +28,16 @@ def row_log_likelihoods(model, name, **values):
     return evaluate_at(model, log_likelihood(model, name), **values)
 
 
-def coefficient_map(model):
+def coefficient_map(model, prefix=""):
     """The matrix that takes ``standardised`` to ``coefficient``."""
-    steps = np.eye(len(model.coords["term"]))
-    return np.column_stack(
-        [evaluate_at(model, model["coefficient"], standardised=step) for step in steps]
-    )
+    steps = np.eye(len(model.coords[f"{prefix}term"]))
+    raw, sampled = model[f"{prefix}coefficient"], f"{prefix}standardised"
+    return np.column_stack([evaluate_at(model, raw, **{sampled: step}) for step in steps])
 
 
-def to_standardised(model, coefficients):
+def to_standardised(model, coefficients, prefix=""):
     """The value of ``standardised`` that gives these coefficients."""
-    return np.linalg.solve(coefficient_map(model), np.asarray(coefficients))
+    return np.linalg.solve(coefficient_map(model, prefix), np.asarray(coefficients))
 
 
 def mixed_frame(rows=120, seed=0):
