@@ -21,6 +21,7 @@ from workbench.core.censoring import Censoring
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
 from workbench.core.labels import as_pandas
+from workbench.core.parameters import ParameterNames
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.predictive.extrapolation import TrainingRange
@@ -35,6 +36,7 @@ from workbench_models.label_findings import (
     respelt_group_findings,
 )
 from workbench_models.outcomes.base import OutcomeType
+from workbench_models.parameter_names import CatalogueNames
 from workbench_models.priors.specification import ModelPriors, parse_prior
 
 # Raise it when a state would build another model than it did: a new default prior, say.
@@ -327,6 +329,12 @@ class BuiltModel(Result):
             'HalfNormal(2)'
         """
         return dict(self._definition.priors.descriptions)
+
+    def parameter_names(self, *, is_logged: bool = False) -> ParameterNames:
+        """Internal: what its fit prints. ``is_logged`` says that the outcome's column is a log."""
+        own = self._definition
+        names = CatalogueNames(self.model, self.recipe, own.classes, is_logged)
+        return names.read(own.all_predictors, own.group_indices, own.priors.descriptions)
 
     def encode(self, new: pd.DataFrame) -> EncodedRows:
         """Turn new rows into values for the model's ``pm.Data`` inputs.

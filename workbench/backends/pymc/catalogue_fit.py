@@ -5,6 +5,7 @@ import pandas as pd
 from workbench.backends.pymc.fitted import PyMCFit
 from workbench.backends.pymc.series.fitted import Forecasting
 from workbench.core.model import Description
+from workbench.core.parameters import ParameterNames
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench_models.recipes import BuiltModel
@@ -28,5 +29,7 @@ class CatalogueFit(PyMCFit, Forecasting):
     def describe(self) -> Description:
         view = self.built.view()
         meaning = [part for part in view.parts if isinstance(part, str)]
-        auxiliary = ["standardised", *self.built.effects]
-        return Description(view.title, meaning, self.built.priors(), auxiliary)
+        return Description(view.title, meaning, self.built.priors())
+
+    def parameter_names(self) -> ParameterNames:
+        return self.built.parameter_names(is_logged=self.candidate.transform == "log")

@@ -16,6 +16,7 @@ from workbench.backends.pymc.rebuild.inputs import FunctionInputs
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.model import Adapter
+from workbench.core.parameters import ParameterNames
 from workbench.core.state import Archive, State, decode_value
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
@@ -66,6 +67,9 @@ class RowlessFit(Adapter):
 
     def summarise(self) -> pd.DataFrame:
         return self.fit.summarise()
+
+    def parameter_names(self) -> ParameterNames:
+        return self.fit.parameter_names()
 
     def diagnose(self) -> dict[str, float]:
         return self.fit.diagnose()
