@@ -1,7 +1,7 @@
 """What the report says of the ranking, of each model and of a policy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import pandas as pd
@@ -85,12 +85,9 @@ def model_section(model: Adapter, score: Score | None, seed: int) -> Section:
         blocks = [Subsection("Model", fit_view(model).parts, about.priors, about.code)]
     elif isinstance(model, HasDescription):
         about = model.describe()
-        facts, table = fit_view(model).parts
-        assert isinstance(table, Table)
-        shown = ~table.frame.index.str.split("[").str[0].isin(about.auxiliary)
         blocks = [
             Subsection("Model and priors", about.paragraphs, about.priors, about.code),
-            Subsection("Posterior", [facts, replace(table, frame=table.frame[shown])]),
+            Subsection("Posterior", fit_view(model).parts),
             _predictive_check(model, seed),
         ]
     else:
