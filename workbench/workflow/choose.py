@@ -1,6 +1,7 @@
 """One decision from the posterior: which arm to ship, or which programme to fund."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from workbench.core.arguments import check_known
@@ -128,6 +129,7 @@ def _read_source(fn: Any, source: Any) -> tuple[list[DrawLayout], Findings]:
     layouts = []
     for name, weight in weights.items():
         if weight > 0:
-            posterior = require(models[name], HasDraws, "choice").idata["posterior"].to_dataset()
-            layouts.append(DrawLayout.of_posterior(name, weight, posterior))
+            model = require(models[name], HasDraws, "choice")
+            layout = DrawLayout.of_posterior(name, weight, model.idata["posterior"].to_dataset())
+            layouts.append(replace(layout, names=model.parameter_names()))
     return layouts, gather(findings)

@@ -11,6 +11,7 @@ from workbench.core.arguments import as_list
 from workbench.core.arrays import Floats, Rng
 from workbench.core.errors import WorkbenchError, listing, name_model
 from workbench.core.labels import as_pandas
+from workbench.core.parameters import suggest_names
 from workbench.decision.choice.paired import PairedLosses
 from workbench.decision.choice.reading import DrawLayout, stack_elements
 
@@ -119,19 +120,12 @@ def _needs_three_arguments(function: Any) -> bool:
 
 
 def _find(layout: DrawLayout, name: str) -> Any:
-    """A variable, or a vector's element as a fit's table names it, or else None."""
-    variables = layout.posterior.data_vars
-    base, _, label = name.removesuffix("]").partition("[")
-    if name in variables or base not in variables or variables[base].ndim != 3:
-        return variables.get(name)
-    vector = variables[base].transpose(..., "chain", "draw")
-    labels = list(map(str, vector.get_index(vector.dims[0])))
-    return vector[labels.index(label)] if label in labels else None
+    return layout.names.find(layout.posterior, name)
 
 
 def _no_variable(layout: DrawLayout, name: str) -> WorkbenchError:
     return WorkbenchError(
-        f"It has no variable {name!r}, among {listing(layout.posterior.data_vars, 20)}. "
+        f"It has no variable {name!r}. {suggest_names(name, [(layout.names, layout.posterior)])} "
         "For a term that is 0 where it is left out, give a function, as in "
         "{'b': lambda posterior: posterior.get('b', 0)}."
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pandas as pd
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.labels import as_floats, as_pandas, python_scalar, reorder_rows
+from workbench.core.parameters import ParameterNames
 from workbench.predictive.supplied import DRAW_DIMS
 
 
@@ -21,7 +22,7 @@ class DrawLayout:
     Attributes:
         shape: Draws, or chains × draws. They are kept one chain after another.
         labels: Those of the draws, if they have any.
-        model, weight, posterior: Those of a fitted model.
+        model, weight, posterior, names: Those of a fitted model.
     """
 
     shape: tuple[int, ...]
@@ -29,6 +30,7 @@ class DrawLayout:
     model: str = ""
     weight: float = 1.0
     posterior: Any = None
+    names: ParameterNames = field(default_factory=lambda: ParameterNames({}))
 
     @classmethod
     def of_posterior(cls, model: str, weight: float, posterior: Any) -> "DrawLayout":
