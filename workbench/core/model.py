@@ -17,6 +17,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Findings, attribute_to
 from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.outcome import Outcome
+from workbench.core.parameters import ParameterNames
 from workbench.core.state import Archive, State
 
 if TYPE_CHECKING:
@@ -220,6 +221,9 @@ class HasDraws(Protocol):
     def summarise(self) -> pd.DataFrame:
         """Each parameter's mean, sd and 90% interval, with its convergence diagnostics."""
 
+    def parameter_names(self) -> ParameterNames:
+        """The parameters that a reader wants, under the names that are printed."""
+
     def diagnose(self) -> dict[str, float]:
         """The sampler's worst diagnostics, by their names in the report."""
 
@@ -234,12 +238,11 @@ class HasDescription(Protocol):
 
 @dataclass(frozen=True)
 class Description:
-    """A model's formula or code, its meaning, its priors, and variables of no use to a reader."""
+    """A model's formula or code, its meaning and its priors."""
 
     code: str
     paragraphs: Sequence[str] = ()
     priors: Mapping[str, str] = field(default_factory=dict)
-    auxiliary: Sequence[str] = ()
 
 
 @runtime_checkable

@@ -119,9 +119,11 @@ class ModelAverage(Result):
         """The posterior of a quantity that the models share, averaged over them.
 
         Args:
-            quantity: A variable's name, a function from a model's posterior ``Dataset`` to a
-                ``DataArray``, or a mapping from each model's name to either.
+            quantity: A name that a fit prints, a row of its ``table``, a term or a variable. Or a
+                function from a model's posterior ``Dataset`` to a ``DataArray``, or a mapping from
+                each model's name to either. A name must mean the same in every formula.
             absent: ``"zero"`` takes a variable or a labelled element that a model lacks to be 0.
+                A term that the model holds in another form, such as a spline, is still refused.
 
         Returns:
             An ``AveragedEstimate``, with its variance split within and between the models.

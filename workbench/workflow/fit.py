@@ -52,7 +52,10 @@ class Fit(Result):
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each parameter's mean, sd and 90% interval, with R-hat and the effective size."""
+        """Each parameter's mean, sd and 90% interval, with R-hat and the effective size.
+
+        Rows have the names of ``idata``, as in ``coefficient[age]``. The printed ones come first.
+        """
         summarise = require(self.fitted, HasDraws, "table of parameters").summarise
         return self.fitted.remember("summary", summarise)
 

@@ -21,7 +21,7 @@ from workbench.backends.pymc.sampling.sampler import SamplerOutput
 from workbench.backends.supplied_code import NO_DATA, mismatch, users_code
 from workbench.core.errors import WorkbenchError, listing, name_model
 from workbench.core.findings import Finding, attribute_to, gather
-from workbench.core.model import Description
+from workbench.core.parameters import ParameterNames
 from workbench.core.state import Archive, State
 from workbench.predictive.new_rows import NewData
 from workbench.predictive.predictive import Predictive
@@ -80,17 +80,17 @@ class BambiFit(CatalogueFit):
             return found.map(dict(zip(self.built.classes, self.outcome.classes, strict=True)))
         return np.exp(found) if self.candidate.transform == "log" else found
 
-    def summarise(self) -> pd.DataFrame:
-        """As Bambi reports it: without what is sampled only in place of another variable."""
-        table, auxiliary = super().summarise(), self.built.auxiliary
-        variables = list(self.built.model.named_vars)
-        names = [max(filter(label.startswith, variables), key=len) for label in table.index]
-        order = [auxiliary.get(name, name) for name in variables]
-        rows = np.argsort([name in order and order.index(name) for name in names], kind="stable")
-        return table.iloc[[row for row in rows if names[row] not in auxiliary]]
+    def parameter_names(self) -> ParameterNames:
+        from workbench.backends.bambi.parameter_names import bambi_names
 
-    def describe(self) -> Description:
-        return replace(super().describe(), auxiliary=self.built.by_group)
+        posterior = self.first_draw[self.tabled_variables()]
+        return bambi_names(self.built, posterior, self.candidate.transform == "log")
+
+    def tabled_variables(self) -> list[str]:
+        """As Bambi reports them: without what is sampled only in place of another variable."""
+        auxiliary, tabled = self.built.auxiliary, super().tabled_variables()
+        order = dict.fromkeys(auxiliary.get(name, name) for name in self.built.model.named_vars)
+        return [name for name in order if name in tabled and name not in auxiliary]
 
     def study_state(self, archive: Archive, *, with_rows: bool) -> State:
         recipe = self.candidate.model

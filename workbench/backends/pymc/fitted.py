@@ -17,13 +17,19 @@ from workbench.backends.pymc.priors.scales import labelled_parts, rescale_priors
 from workbench.backends.pymc.sampling.arviz_export import to_data_tree
 from workbench.backends.pymc.sampling.sampler import sample_posterior
 from workbench.backends.pymc.state import fit_state
-from workbench.backends.pymc.summary import MOST_ELEMENTS, diagnose_chains, summarise_parameters
+from workbench.backends.pymc.summary import (
+    diagnose_chains,
+    hand_written_names,
+    summarise_parameters,
+    tabled_variables,
+)
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.findings import Findings, attribute_to, gather
 from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.model import FittedModel, require
 from workbench.core.outcome import same_outcomes
+from workbench.core.parameters import ParameterNames
 from workbench.core.seeds import derive_seed
 from workbench.core.state import Archive, State
 from workbench.predictive.extrapolation import TrainingRange, check_extrapolation
@@ -76,11 +82,26 @@ class PyMCFit(PreparedModel):
     def divergences(self) -> int:
         return int(np.sum(self.stats.get("diverging", 0)))
 
+    @property
+    def first_draw(self) -> Any:
+        """A posterior of one draw, which gives each variable's shape and labels at little cost."""
+        one = replace(self.sample, chains=self.sample.chains[:1, :1])
+        return self.remember("first draw", lambda: self._posterior(one, np.inf))
+
+    def parameter_names(self) -> ParameterNames:
+        return hand_written_names(self.first_draw, self.density)
+
+    def tabled_variables(self) -> list[str]:
+        """The variables that have rows in its table."""
+        return tabled_variables(self.first_draw, self.density)
+
     def summarise(self) -> pd.DataFrame:
-        density = self.density
-        small = to_data_tree(density, self.sample, {}, min(density.rows, MOST_ELEMENTS) - 1)
-        free = [name for name in density.parameters if name not in density.graph.sums_of_trees]
-        return summarise_parameters(small, free, density.rows)
+        shown = self.parameter_names().shown.values()
+        variables = list(dict.fromkeys([*(x.variable for x in shown), *self.tabled_variables()]))
+        derived = set(variables) & set(self.density.graph.deterministics)
+        size = max((self.first_draw[name].size for name in derived), default=0)
+        posterior = self._posterior(self.sample, size)
+        return summarise_parameters(posterior[[x for x in variables if x in posterior]], shown)
 
     def diagnose(self) -> dict[str, float]:
         return diagnose_chains(self.sample.chains, self.stats)
@@ -143,6 +164,9 @@ class PyMCFit(PreparedModel):
             seed=seed,
             prevalence=self.outcome.class_shares(),
         )
+
+    def _posterior(self, sample: PosteriorSample, size: float) -> Any:
+        return to_data_tree(self.density, sample, {}, size)["posterior"].to_dataset()
 
     def _are_training_rows(
         self, predictor: Predictor, inputs: Mapping[str, Floats], frame: pd.DataFrame

@@ -1,6 +1,7 @@
 """Bayesian model averaging of a quantity (Hoeting, Madigan, Raftery and Volinsky, 1999)."""
 
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def average_posteriors(
     """
     found = {model: _draws_by_element(name, array) for model, array in draws.items()}
     labels = list(dict.fromkeys(label for elements in found.values() for label in elements))
-    _check_positions(name, draws)
+    check_positions(name, draws)
     for model, elements in found.items():
         if (lacking := [x for x in labels if x not in elements]) and not absent_is_zero:
             raise WorkbenchError(
@@ -100,21 +101,34 @@ def average_posteriors(
     )
 
 
+def element_labels(name: str, array: Any) -> list[str]:
+    """The labels by which an array's elements are matched, along its dimensions in sorted order."""
+    coords = [array[dim].to_numpy() for dim in _element_dims(array)]
+    return [", ".join(map(str, cell)) or name for cell in product(*coords)]
+
+
+def _element_dims(array: Any) -> list[str]:
+    return sorted(str(dim) for dim in array.dims if dim not in ("chain", "draw"))
+
+
 def _draws_by_element(name: str, array: Any) -> dict[str, Floats]:
-    """The chains × draws of each element of an array, by its coordinates' labels."""
+    """The chains × draws of each element of an array, by its label."""
     if array is None:
         return {}
-    dims = sorted(str(dim) for dim in array.dims if dim not in ("chain", "draw"))
-    values = np.asarray(array.transpose(*dims, "chain", "draw"), float)
-    coords = [array[dim].to_numpy() for dim in dims]
-    return {
-        ", ".join(str(labels[i]) for labels, i in zip(coords, at, strict=True)) or name: values[at]
-        for at in np.ndindex(values.shape[:-2])
-    }
+    values = np.asarray(array.transpose(*_element_dims(array), "chain", "draw"), float)
+    labels = element_labels(name, array)
+    if len(set(labels)) < len(labels):
+        raise WorkbenchError(f"Some elements of {name!r} share a label. Give each its own.")
+    return dict(zip(labels, values.reshape(-1, *values.shape[-2:]), strict=True))
 
 
-def _check_positions(name: str, draws: Mapping[str, Any]) -> None:
+def check_positions(name: str, draws: Mapping[str, Any]) -> None:
     """Refuse elements that are only numbered, if their counts differ between models."""
+    if len({array.ndim for array in draws.values() if array is not None}) > 1:
+        raise WorkbenchError(
+            f"{name!r} has more dimensions in some of {listing(draws)} than in others, so its "
+            "elements can't be matched. Name one element, as each fit prints it."
+        )
     numbered = {
         model: sorted(
             size

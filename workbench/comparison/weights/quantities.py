@@ -1,15 +1,23 @@
 """Find a quantity in each model's posterior, and average it over the models."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from workbench.comparison.weights.averaged_estimate import AveragedEstimate, average_posteriors
+from workbench.comparison.weights.averaged_estimate import (
+    AveragedEstimate,
+    average_posteriors,
+    check_positions,
+    element_labels,
+)
+from workbench.comparison.weights.same_meaning import check_absent_is_zero, check_same_meaning
 from workbench.core.arguments import check_choice, check_known
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Findings, attribute_to, gather
 from workbench.core.model import Adapter, HasDraws, require
+from workbench.core.parameters import Element, ParameterNames, suggest_names
 
 type Quantity = str | Callable[[Any], Any] | Mapping[str, str | Callable[[Any], Any]]
 
@@ -24,23 +32,80 @@ def average_quantity(
     """What ``Ensemble.estimate`` returns. ``findings`` are those of the weights."""
     check_choice("absent", absent, ("refuse", "zero"))
     check_known("model", quantity if isinstance(quantity, Mapping) else (), models)
-    draws = {}
+    names, posteriors, asked, draws = {}, {}, {}, {}
     for name in weights.index[weights > 0]:
-        posterior = require(models[name], HasDraws, "estimate").idata["posterior"].to_dataset()
-        own = quantity.get(name) if isinstance(quantity, Mapping) else quantity
-        draws[name] = None if own is None else _find_draws(name, posterior, own)
+        model = require(models[name], HasDraws, "estimate")
+        names[name] = model.parameter_names()
+        posteriors[name] = model.idata["posterior"].to_dataset()
+        asked[name] = quantity.get(name) if isinstance(quantity, Mapping) else quantity
+        draws[name] = _find_draws(name, posteriors[name], names[name], asked[name])
         findings = gather(findings, attribute_to(name, models[name].findings))
+    _check_found(asked, draws, names, posteriors)
     label = quantity if isinstance(quantity, str) else "quantity"
-    if all(array is None for array in draws.values()):
-        raise WorkbenchError(
-            f"No model with any weight has {label!r}. Name a free variable or a Deterministic."
-        )
+    for match, elements in _elements_by_label(label, draws, names, posteriors).items():
+        # The user answers for what a function means, or for pairing two names.
+        for text in dict.fromkeys(x for x in asked.values() if isinstance(x, str)):
+            alike = {m: x for m, x in elements.items() if x and asked[m] == text}
+            doubts = check_same_meaning(_title(match, label, text), alike, names)
+            findings = gather(findings, doubts)
+        for lacker in (m for m in draws if m not in elements):
+            for holder, element in elements.items():
+                if element and (absent == "zero" or element in names[holder].term_of):
+                    title, declared = _title(match, label, asked[holder]), asked[lacker] is None
+                    parts = element, names[holder], lacker, names[lacker], declared
+                    check_absent_is_zero(title, *parts)
+    if isinstance(quantity, str):  # One element of a vector is no better named than the rest.
+        check_positions(label, {m: posteriors[m].get(quantity.partition("[")[0]) for m in draws})
     return average_posteriors(label, draws, weights, absent == "zero", findings)
 
 
-def _find_draws(model: str, posterior: Any, quantity: object) -> Any:
+def _title(match: str, label: str, asked: object) -> str:
+    """An element's name in a message. A lone one in a mapping has only the name asked for."""
+    return asked if match == label and isinstance(asked, str) else match
+
+
+def _elements_by_label(
+    label: str,
+    draws: Mapping[str, Any],
+    names: Mapping[str, ParameterNames],
+    posteriors: Mapping[str, Any],
+) -> dict[str, dict[str, Element | None]]:
+    """For each row of the average, the models that have it, and which parameter it is in each."""
+    found = defaultdict[str, dict[str, Element | None]](dict)
+    for model, array in draws.items():
+        if array is not None:
+            elements = names[model].identify(posteriors[model], array)
+            for match, element in zip(element_labels(label, array), elements, strict=True):
+                found[match][model] = element
+    return found
+
+
+def _check_found(
+    asked: Mapping[str, object],
+    draws: Mapping[str, Any],
+    names: Mapping[str, ParameterNames],
+    posteriors: Mapping[str, Any],
+) -> None:
+    """Refuse a name that no model was found to have, which may be a misspelling."""
+    found = [asked[model] for model, array in draws.items() if array is not None]
+    for name in (x for x in asked.values() if isinstance(x, str) and x not in found):
+        models = [model for model in asked if asked[model] == name]
+        nearest = suggest_names(name, ((names[m], posteriors[m]) for m in models))
+        raise WorkbenchError(f"There is no {name!r} in {listing(models)}. {nearest}")
+    if not found:
+        raise WorkbenchError(f"Give the quantity for a model that has weight: {listing(asked)}.")
+
+
+def _find_draws(model: str, posterior: Any, names: ParameterNames, quantity: object) -> Any:
+    if quantity is None:
+        return None
     if isinstance(quantity, str):
-        return posterior.data_vars.get(quantity)
+        if quantity.partition("[")[0] in posterior.attrs.get("too_large_to_keep", "").split(", "):
+            raise WorkbenchError(
+                f"{quantity!r} is too large to keep in the posterior of {model!r}. Pass a function "
+                "that works out the part that you need."
+            )
+        return names.find(posterior, quantity)
     if not callable(quantity):
         raise WorkbenchError(f"A quantity is a variable's name or a function, not {quantity!r}.")
     try:

@@ -1,0 +1,149 @@
+"""Check that a parameter means the same in each model, and that one which is absent is zero."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import combinations
+from math import isclose
+
+from workbench.core.errors import WorkbenchError, listing
+from workbench.core.findings import Finding, Findings
+from workbench.core.parameters import Element, ModelTerm, ParameterNames, TermVariable
+
+type _Readers = dict[str, set[TermVariable]]
+
+_CURE = (
+    "Average something that the models share: their predictions, another parameter, or a function "
+    "of each one's posterior, as in estimate({model: function})."
+)
+
+
+def check_same_meaning(
+    label: str, elements: Mapping[str, Element], names: Mapping[str, ParameterNames]
+) -> Findings:
+    """Refuse to average what only shares a name. ``elements`` has it in each model, by model."""
+    findings = []
+    for a, b in combinations([m for m in elements if names[m].terms is not None], 2):
+        first, second = names[a], names[b]
+        one, other = first.term_of.get(elements[a]), second.term_of.get(elements[b])
+        differs = f"{label!r} doesn't mean the same in {a!r} and {b!r}"
+        if (one and one.part) != (other and other.part):
+            raise WorkbenchError(
+                f"{differs}: it is {elements[a].label!r} in one, and {elements[b].label!r} in the "
+                "other. Name it as fit.table does."
+            )
+        scales = (one and one.scale) or first.scale, (other and other.scale) or second.scale
+        if scales[0] != scales[1]:
+            raise WorkbenchError(f"{differs}: its scales are {listing(scales)}. {_CURE}")
+        if one and other:
+            here, there = _readers(first, one), _readers(second, other)
+            if conflict := _find_conflict(here, there):
+                raise WorkbenchError(f"{differs}: {conflict}. {_CURE}")
+            # An intercept is always the value at zero, so a further input changes nothing.
+            crossed = (here.keys() ^ there.keys()) - one.inputs - other.inputs
+            if crossed and _slope_inputs(one):
+                findings.append(
+                    f"{differs}: in only one does it interact with {listing(sorted(crossed))}. The "
+                    "average holds only where that is 0, or at its reference level."
+                )
+        elif first.family != second.family:
+            findings.append(f"{differs}: their families are {first.family} and {second.family}.")
+    return tuple(Finding("meanings-differ", "warning", message) for message in findings[:1])
+
+
+def check_absent_is_zero(
+    label: str,
+    element: Element,
+    holder: ParameterNames,
+    model: str,
+    lacker: ParameterNames,
+    is_declared: bool,
+) -> None:
+    """Refuse to take as zero an element that ``holder`` has, and ``lacker`` holds in another form.
+
+    ``model`` is the name of ``lacker``. With ``is_declared``, the user left it out of a mapping,
+    which settles what the formulas can't tell.
+    """
+    term = holder.term_of.get(element)
+    if holder.terms is None:  # A hand-written variable may be named after the column that it reads.
+        column = element.cell[0] if element.cell else element.variable
+        term = ModelTerm(column, frozenset([TermVariable(column, frozenset([column]))]))
+        rivals = _rival_terms(term, holder, lacker)
+    elif term is not None and any(x.part == term.part for x in lacker.terms or ()):
+        rivals = _rival_terms(term, holder, lacker)
+    elif is_declared or (term is not None and term.inputs and lacker.terms is not None):
+        return
+    else:
+        raise WorkbenchError(
+            f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
+            f"leave {model!r} out of a mapping from each model to its name for the quantity."
+        )
+    if rivals:
+        forms = listing(dict.fromkeys(_describe_term(x) for x in rivals))
+        raise WorkbenchError(
+            f"Model {model!r} has no {label!r}, but it isn't zero there: that model has {forms} "
+            f"in its place. {_CURE}"
+        )
+
+
+def _find_conflict(here: _Readers, there: _Readers) -> str:
+    """How two models read one column in different ways, or "" if they don't."""
+    for column in sorted(here.keys() & there.keys()):
+        if here[column] != there[column]:
+            forms = _describe(here[column]), _describe(there[column])
+            return f"one reads {column!r} as {forms[0]}, and the other as {forms[1]}"
+        means = {x: x.mean for x in there[column]}
+        if not all(isclose(x.mean, means[x], rel_tol=1e-5, abs_tol=1e-9) for x in here[column]):
+            return f"they were fitted to different values of {column!r}, as if one were rescaled"
+    return ""
+
+
+def _slope_inputs(term: ModelTerm) -> frozenset[str]:
+    """The inputs whose change a coefficient measures. The mean of a factor's level has none."""
+    return frozenset().union(*(x.inputs for x in term.variables if not x.every_level))
+
+
+def _readers(names: ParameterNames, term: ModelTerm) -> _Readers:
+    """By column, the variables that decide what a term's coefficients mean.
+
+    A coefficient is a slope where the other terms with its inputs are flat, or zero.
+    """
+    found, inputs = defaultdict[str, set[TermVariable]](set), _slope_inputs(term)
+    for other in names.terms or ():
+        if (other.part, other.by) == (term.part, term.by) and inputs <= other.inputs:
+            for variable in other.variables:
+                for column in variable.inputs:
+                    found[column].add(variable)
+    return found
+
+
+def _rival_terms(
+    term: ModelTerm, holder: ParameterNames, lacker: ParameterNames
+) -> list[ModelTerm]:
+    """The terms of ``lacker`` that can do some of the work of one that it lacks."""
+    others = [x for x in lacker.terms or () if x.part == term.part and term.inputs <= x.inputs]
+    if not term.inputs:  # With no intercept, only plain columns pass through the origin.
+        fixed = [x for x in others if not x.by]
+        return [x for x in fixed if not (x.variables and all(v.is_plain for v in x.variables))]
+    if not term.by and all(x.is_plain for x in term.variables):
+        return others
+    # A term that both models have is no rival: beside x, an absent I(x^2) is zero.
+    shared = set(holder.terms or ())
+    return [x for x in others if x not in shared or _contains(x, term)]
+
+
+def _contains(term: ModelTerm, other: ModelTerm) -> bool:
+    return term.by == other.by and other.variables <= term.variables
+
+
+def _describe(variables: set[TermVariable]) -> str:
+    return " + ".join(sorted(map(_describe_variable, variables)))
+
+
+def _describe_variable(variable: TermVariable) -> str:
+    coding = "every level" if variable.every_level else variable.coding
+    return f"{variable.label} ({coding})" if coding else variable.label
+
+
+def _describe_term(term: ModelTerm) -> str:
+    is_main = len(term.variables) == 1 and not term.by and not term.part
+    return _describe(set(term.variables)) if is_main else term.name
