@@ -18,9 +18,8 @@ from workbench_models.formulas.design import Design
 from workbench_models.formulas.expansion import Term, VaryingTerms, term_name
 from workbench_models.formulas.predictors import Predictors
 
-# A variable over these dimensions has an entry for each column or group. It is shown only as a
-# coefficient, an sd or a correlation.
-_TERM_DIMS = ("term", "_group", "_pair")
+# The endings of the dimensions that run over rows, columns or groups.
+_LONG_DIMS = ("row", "term", "_group", "_pair")
 
 
 class CatalogueNames:
@@ -50,9 +49,7 @@ class CatalogueNames:
         brackets = [(part, x, v) for part, x in formulas.items() for v in x.formula.varying]
         for bracket, index in zip(brackets, indices, strict=True):
             self._add_bracket(*bracket, index.removesuffix("_index"))
-        taken = {x.variable for _, x in self._shown}
-        own = [name for name in self._own_variables(priors) if name not in taken]
-        self._add_own(own)
+        self._add_others(priors)
         components = len(self._model.coords.get("component", ()))
         scale = f"{self._link}, with {components} components" if components > 1 else self._link
         return ParameterNames(self._distinct_names(), self._terms, self._recipe.family, scale)
@@ -66,22 +63,35 @@ class CatalogueNames:
     def _dims(self, variable: str) -> Sequence[str]:
         return tuple(self._model.named_vars_to_dims.get(variable, ()))
 
+    def _sds(self, variable: str) -> dict[str, Element]:
+        """By term. If their priors are of several kinds, each kind has a variable of its own."""
+        kinds = [x for x in self._variables if x.startswith(f"{variable}_")]
+        holders = [variable] if variable in self._variables else kinds
+        return {(*x.cell, "Intercept")[0]: x for name in holders for x in self._elements(name)}
+
     def _add_coefficients(self, part: str, predictors: Predictors) -> None:
         prefix, design = f"{part}_" if part else "", predictors.design
         by_column: dict[str, list[Element]] = {}
         for element in self._elements(f"{prefix}coefficient"):
             by_column.setdefault(element.cell[0], []).append(element)
+        sds, smooths = self._sds(f"{prefix}smooth_sd"), []
         for term in predictors.formula.terms:
-            columns = design.names[design.terms.get(term_name(term), slice(0))]
+            name, scale = term_name(term), self._link
+            columns = design.names[design.terms.get(name, slice(0))]
             elements = [x for column in columns for x in by_column.get(column, ())]
-            variables = _term_variables(term, predictors, columns)
-            name, scale = prefix + term_name(term), self._link
-            if not part and all(x.every_level for x in variables):
-                scale = _describe_intercept(self._recipe, scale)
-            self._terms.append(ModelTerm(name, variables, part, elements=elements, scale=scale))
-            if not any((node.kind, node.value) == ("call", "s") for node in term):
+            if name in sds:  # Nobody reads a smooth's basis.
+                smooths.append((f"sd({prefix}{name})", sds[name]))
+                elements.append(sds[name])
+            else:
                 labels = (x.cell[0] + "".join(f"[{c}]" for c in x.cell[1:]) for x in elements)
                 self._shown += zip((prefix + label for label in labels), elements, strict=True)
+            variables = _term_variables(term, predictors, columns)
+            if not part and all(x.every_level for x in variables):
+                scale = _describe_intercept(self._recipe, scale)
+            self._terms.append(
+                ModelTerm(prefix + name, variables, part, elements=elements, scale=scale)
+            )
+        self._shown += smooths
         for node in predictors.formula.offsets:
             variable = TermVariable(f"offset({node})", frozenset(node.names()))
             self._terms.append(ModelTerm(variable.label, frozenset([variable]), part))
@@ -91,10 +101,7 @@ class CatalogueNames:
     ) -> None:
         prefix, by, groups = f"{part}_" if part else "", ":".join(varying.by), frozenset(varying.by)
         design = Design(varying.terms, predictors.variables)
-        # Sds whose priors are of several kinds are held in a variable for each kind.
-        holders = [x for x in self._variables if x.startswith(f"{stem}_sd_")]
-        holders = [f"{stem}_sd"] if f"{stem}_sd" in self._variables else holders
-        sds = {(*x.cell, "Intercept")[0]: x for name in holders for x in self._elements(name)}
+        sds = self._sds(f"{stem}_sd")
         effects, every = self._elements(f"{stem}_effect"), set[TermVariable]()
         for term in varying.terms:
             columns = design.names[design.terms.get(term_name(term), slice(0))]
@@ -111,34 +118,32 @@ class CatalogueNames:
                 ModelTerm(name, variables, f"{prefix}cor", groups, pairs, self._link)
             )
 
-    def _own_variables(self, priors: Collection[str]) -> list[str]:
-        """What isn't by term or group, and isn't sampled only to give another variable."""
-        free, derived = self._model.free_RVs, self._model.deterministics
-        sources = [[x for x in ancestors([y], free) if x in free] for y in derived if not y.ndim]
-        recoded = [parents[0] for parents in sources if len(parents) == 1]
-        return [
-            name
-            for name, x in self._model.named_vars.items()
-            if x in derived or (x in free and x not in recoded and (name in priors or not x.ndim))
-            if len(self._dims(name)) == x.ndim
-            if not any(dim == "row" or dim.endswith(_TERM_DIMS) for dim in self._dims(name))
-        ]
-
-    def _add_own(self, variables: Sequence[str]) -> None:
-        """Add the family's parameters. Those that take the intercept's place go first."""
-        derived = [x for x in variables if self._variables[x] in self._model.deterministics]
-        shares = [x.name for x in getattr(self._recipe, "parameters", ()) if x.support == "unit"]
-        for name in variables:
-            elements = self._elements(name)
-            rows = [(x.label, x) for x in elements]
-            if getattr(self._recipe, "eta_centre", "") is None and name == derived[-1]:
-                self._shown[:0] = rows
-                self._terms[0] = replace(self._terms[0], name=name, elements=elements, scale="")
+    def _add_others(self, priors: Collection[str]) -> None:
+        """Add what isn't by term or group, and isn't sampled only to give another variable."""
+        free, taken = self._model.free_RVs, {x.variable for _, x in self._shown}
+        derived = [x for x in self._model.deterministics if self._is_short(x)]
+        # A family with no intercept ends with what takes its place, such as the cutpoints.
+        intercepts = derived[-1] if getattr(self._recipe, "eta_centre", "") is None else None
+        sampled = [x for x in free if self._is_short(x) and (x.name in priors or not x.ndim)]
+        for variable in derived:
+            parents = [x for x in ancestors([variable], free) if x in free]
+            if variable is intercepts or len(parents) == 1:
+                sampled = [x for x in sampled if x not in parents or x.ndim != variable.ndim]
+        for name, variable in self._model.named_vars.items():
+            if name in taken or variable not in (*sampled, *derived):
                 continue
-            self._shown += rows
-            if name in shares:  # A model that lacks a share of special rows has none of them.
-                variable = TermVariable(name, frozenset([name]))
-                self._terms.append(ModelTerm(name, frozenset([variable]), name, elements=elements))
+            elements = self._elements(name)
+            place = 0 if variable is intercepts else len(self._shown)
+            self._shown[place:place] = [(x.label, x) for x in elements]
+            if variable is intercepts:
+                self._terms[0] = replace(self._terms[0], name=name, elements=elements, scale="")
+            elif name in _special_shares(self._recipe):  # It is zero in a model that lacks it.
+                share = TermVariable(name, frozenset([name]), "a share of the rows")
+                self._terms.append(ModelTerm(name, frozenset([share]), elements=elements))
+
+    def _is_short(self, variable: Any) -> bool:
+        dims = self._dims(variable.name)
+        return len(dims) == variable.ndim and not any(x.endswith(_LONG_DIMS) for x in dims)
 
     def _distinct_names(self) -> dict[str, Element]:
         """As in ``priors=``, a term that has another parameter's name takes backticks."""
@@ -180,9 +185,14 @@ def _describe_link(recipe: Any, classes: tuple[Hashable, ...] | None, is_logged:
 
 def _describe_intercept(recipe: Any, link: str) -> str:
     """The intercept's scale. Families with one link share slopes, but η need not be of the mean."""
-    if shares := [x.name for x in getattr(recipe, "parameters", ()) if x.support == "unit"]:
+    if shares := _special_shares(recipe):
         return f"{link} without {shares[0]}"
     is_of_logs = getattr(recipe, "eta_centre", "") == "mean_log_y"
     if is_of_logs or (link == "log" and getattr(recipe, "eta_scale", "") == "sd_y"):
         return f"{link} of the {'scale' if 'scale' in recipe.likelihood_text else 'median'}"
     return link
+
+
+def _special_shares(recipe: Any) -> list[str]:
+    """The parameters that are the share of rows which η doesn't explain, such as extra zeros."""
+    return [x.name for x in getattr(recipe, "parameters", ()) if x.support == "unit"]

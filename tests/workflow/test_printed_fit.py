@@ -16,10 +16,7 @@ NAMES = {
         "Intercept; x; sd(Intercept | number); sd(x | number); cor(Intercept, x | number); sigma"
     ),
     "student_t: y ~ sigma + odd": "Intercept; `sigma`; odd[a, b]; odd[c]]; sigma; nu",
-    "ordinal: grade ~ x + (1 | g)": (
-        "cutpoint[low|mid]; cutpoint[mid|high]; x; sd(Intercept | g); shares[low]; shares[mid]; "
-        "shares[high]"
-    ),
+    "ordinal: grade ~ x + (1 | g)": "cutpoint[low|mid]; cutpoint[mid|high]; x; sd(Intercept | g)",
     "categorical: f ~ h": "Intercept[b]; Intercept[c]; h[right][b]; h[right][c]",
     "normal_mixture: y ~ x": "mean[1]; mean[2]; x; sigma[1]; sigma[2]; weights[1]; weights[2]",
     "gaussian_classifier: h ~ x + z": (
@@ -59,6 +56,8 @@ def test_every_printed_name_and_row_of_the_table_can_be_estimated(text):
     [
         *[(x, "count") for x in dir(wm) if x.endswith(("poisson", "negative_binomial"))],
         *[(x, "time") for x in ("linear", "student_t", "gamma", "lognormal", "normal_mixture")],
+        ("weibull", "time"),
+        ("beta", "share"),
         *[(x, "grade") for x in ("ordinal", "categorical")],
         *[(x, "flag") for x in ("logistic", "probit")],
     ],
@@ -71,7 +70,8 @@ def test_so_they_can_in_every_family_with_terms_chosen_at_random(family, outcome
 
 
 def test_the_keys_of_priors_can_be_estimated_whatever_the_priors():
-    recipe = wm.linear("y ~ f + (z || g) + (x | h)", priors={"sd(z | g)": "HalfNormal(1)"})
+    priors = {"sd(z | g)": "HalfNormal(1)"}
+    recipe = wm.linear("y ~ f + (z || g) + (x | h)", sigma="~ x + (1 | g)", priors=priors)
     ensemble = average(fit_of(recipe))
     sizes = {key: len(ensemble.estimate(key).table) for key in recipe.build(DATA).priors()}
     assert sizes.pop("f") == 2 and set(sizes.values()) == {1} and "cor(h)" in sizes

@@ -41,8 +41,8 @@ def test_a_term_in_another_form_is_not_absent(form):
         ("y ~ f", "y ~ 0 + f", "Intercept", "every level"),
         ("y ~ x", "y ~ x + I(x^2)", "x", r"reads 'x' as x, and the other as I\(x\^2\) \+ x"),
         ("y ~ x", "y ~ bs(x, df=4)", "Intercept", "reads 'x' as"),
-        ("time ~ x", "lognormal: time ~ x", "x", "'identity', 'log'"),
-        ("time ~ x", "lognormal: time ~ x", "sigma", "'identity', 'log'"),
+        ("time ~ x", "lognormal: time ~ x", "x", "'identity' in one, and 'log'"),
+        ("time ~ x", "lognormal: time ~ x", "sigma", "'identity' in one, and 'log'"),
         ("time ~ x", "gamma: time ~ x", "sigma", "nothing shows that it is zero"),
         ("y ~ x", "bambi: y ~ bs(x, df=4)", "x", "isn't zero"),
         slow("y ~ f", "y ~ (1 | f)", "f[c]", r"sd\(Intercept \| f\)"),
@@ -132,3 +132,19 @@ def test_hand_written_models_are_checked_as_far_as_they_can_be():
     assert (
         average(two, "y ~ f").estimate({"b": "f[b]"}, absent="zero").table.inclusion.item() == 0.5
     )
+
+
+@pytest.mark.slow
+def test_a_scale_that_varies_has_terms_of_its_own():
+    varying = fit_of(wm.linear("y ~ z", sigma="~ x"))
+    assert average("y ~ x", varying).estimate("x", absent="zero").table.inclusion.item() == 0.5
+    assert not average("y ~ x", varying).estimate("sigma_x", absent="zero").findings
+    for name in ("sigma", "sigma_Intercept"):
+        with pytest.raises(wb.WorkbenchError, match="nothing shows"):
+            average("y ~ x", varying).estimate(name, absent="zero")
+
+
+@pytest.mark.slow
+def test_two_families_parameters_of_one_name_come_with_a_warning():
+    [finding] = average("gamma: time ~ x", "weibull: time ~ x").estimate("shape").findings
+    assert "families are gamma and weibull" in finding.message

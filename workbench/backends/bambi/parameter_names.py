@@ -44,7 +44,7 @@ def _read_terms(spec: Any, posterior: Any, link: str, is_of_logs: bool) -> Itera
     if "psi" in likelihood.params:  # It is 1 less the catalogue's extra_zeros.
         level += " without extra_zeros"
         zeros = TermVariable("psi", frozenset(["extra_zeros"]))
-        yield ModelTerm("psi", frozenset([zeros]), "extra_zeros")
+        yield ModelTerm("psi", frozenset([zeros]))
     if "threshold" in likelihood.params:
         elements = array_elements(posterior["threshold"]) if "threshold" in posterior else []
         yield ModelTerm("threshold", frozenset(), elements=elements)

@@ -33,7 +33,8 @@ def check_same_meaning(
             )
         scales = (one and one.scale) or first.scale, (other and other.scale) or second.scale
         if scales[0] != scales[1]:
-            raise WorkbenchError(f"{differs}: its scales are {listing(scales)}. {_CURE}")
+            cause = f"its scale is {scales[0]!r} in one, and {scales[1]!r} in the other"
+            raise WorkbenchError(f"{differs}: {cause}. {_CURE}")
         if one and other:
             here, there = _readers(first, one), _readers(second, other)
             if conflict := _find_conflict(here, there):
@@ -45,7 +46,11 @@ def check_same_meaning(
                     f"{differs}: in only one does it interact with {listing(sorted(crossed))}. The "
                     "average holds only where that is 0, or at its reference level."
                 )
-        elif first.family != second.family:
+        is_familys = one is None or (one.part and not one.by)
+        if (
+            is_familys
+            and len({x.family.removeprefix("zero_inflated_") for x in (first, second)}) > 1
+        ):
             findings.append(f"{differs}: their families are {first.family} and {second.family}.")
     return tuple(Finding("meanings-differ", "warning", message) for message in findings[:1])
 
@@ -77,6 +82,14 @@ def check_absent_is_zero(
             f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
             f"leave {model!r} out of a mapping from each model to its name for the quantity."
         )
+    if term in rivals:
+        same = rivals[rivals.index(term)].elements
+        if own := [name for name, x in lacker.shown.items() if x in same]:
+            raise WorkbenchError(
+                f"Model {model!r} has no {label!r}, but it isn't zero there: that model holds the "
+                f"term as {listing(own)}. Ask for a name that both print, or pass a mapping from "
+                "each model to its own."
+            )
     if rivals:
         forms = listing(dict.fromkeys(_describe_term(x) for x in rivals))
         raise WorkbenchError(
