@@ -107,7 +107,10 @@ class CatalogueNames:
             columns = design.names[design.terms.get(term_name(term), slice(0))]
             self._shown += [(f"sd({prefix}{x} | {by})", sds[x]) for x in columns]
             own = [x for x in effects if varying.terms == ((),) or x.cell[-1] in columns]
-            name, elements = f"sd({prefix}{term_name(term)} | {by})", [*map(sds.get, columns), *own]
+            name, elements = (
+                f"sd({prefix}{term_name(term)} | {by})",
+                [sds[x] for x in columns] + own,
+            )
             every |= (variables := _term_variables(term, predictors, columns))
             self._terms.append(ModelTerm(name, variables, part, groups, elements, self._link))
         if pairs := self._elements(f"{stem}_correlation"):

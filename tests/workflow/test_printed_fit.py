@@ -114,6 +114,7 @@ def test_an_unknown_name_gets_the_nearest_ones():
             ensemble.estimate(name, absent="zero")
 
 
+@slow
 def test_a_choice_takes_the_printed_names():
     fit = wb.fit({"m": wm.linear("y ~ x")}, DATA, sampler="laplace", seed=1, progress=False)["m"]
     choice = wb.choose(lambda p: {"stay": 1, "go": p["coefficient"].sel(term="x")}, fit)

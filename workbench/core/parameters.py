@@ -106,6 +106,12 @@ class ParameterNames:
         """The draws of a variable, a printed name, a row of the table or a term, or else None."""
         if name in posterior.data_vars:
             return posterior[name]
+        variable = self.shown[name].variable if name in self.shown else name.partition("[")[0]
+        if variable and variable in posterior.attrs.get("too_large_to_keep", "").split(", "):
+            raise WorkbenchError(
+                f"{variable!r} is too large to keep in the posterior. Pass a function that works "
+                "out the part that you need."
+            )
         if name in self.shown:
             return self._select(posterior, self.shown[name])
         variables = [x for x in posterior.data_vars if name.startswith(f"{x}[")]

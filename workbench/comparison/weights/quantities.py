@@ -100,11 +100,6 @@ def _find_draws(model: str, posterior: Any, names: ParameterNames, quantity: obj
     if quantity is None:
         return None
     if isinstance(quantity, str):
-        if quantity.partition("[")[0] in posterior.attrs.get("too_large_to_keep", "").split(", "):
-            raise WorkbenchError(
-                f"{quantity!r} is too large to keep in the posterior of {model!r}. Pass a function "
-                "that works out the part that you need."
-            )
         return names.find(posterior, quantity)
     if not callable(quantity):
         raise WorkbenchError(f"A quantity is a variable's name or a function, not {quantity!r}.")
