@@ -52,7 +52,8 @@ def _describe_others(count: int, names: ParameterNames) -> str:
     shown = set(names.shown.values())
     terms = [term for element, term in names.term_of.items() if element not in shown]
     kinds = dict.fromkeys("group effects" if term.by else "basis coefficients" for term in terms)
-    return " and ".join([plural(count, "sampling parameter"), *kinds])
+    *first, last = plural(count, "sampling parameter"), *kinds
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _shorten(table: pd.DataFrame, names: ParameterNames) -> tuple[list[str], list[str]]:
