@@ -86,7 +86,10 @@ class CatalogueNames:
                 labels = (x.cell[0] + "".join(f"[{c}]" for c in x.cell[1:]) for x in elements)
                 self._shown += zip((prefix + label for label in labels), elements, strict=True)
             variables = _term_variables(term, predictors, columns)
-            if not part and all(x.every_level for x in variables):
+            # Where the spread varies too, the slopes of a median are not those of the mean.
+            if not part and (
+                self._recipe.parameter_formulas or all(x.every_level for x in variables)
+            ):
                 scale = _describe_intercept(self._recipe, scale)
             self._terms.append(
                 ModelTerm(prefix + name, variables, part, elements=elements, scale=scale)
@@ -174,15 +177,10 @@ def _term_variables(
 
 
 def _describe_link(recipe: Any, classes: tuple[Hashable, ...] | None, is_logged: bool) -> str:
-    """The scale of η. A family whose link is none of the usual ones has a scale of its own."""
-    if getattr(recipe, "eta_scale", "") == "sd_y":
-        link = "log" if is_logged else "identity"
-    elif "1 / (1 + exp(−η))" in getattr(recipe, "likelihood_text", ""):
-        link = "logit"
-    elif getattr(recipe, "eta_centre", "") in ("log(mean_y)", "mean_log_y") and not is_logged:
-        link = "log"
-    else:
-        link = recipe.family
+    """The scale of η, as in "logit against No"."""
+    link: str = recipe.link or recipe.family
+    if is_logged:
+        link = "log" if link == "identity" else f"{link} of a log"
     return link if classes is None else f"{link} against {classes[0]}"
 
 
@@ -190,10 +188,8 @@ def _describe_intercept(recipe: Any, link: str) -> str:
     """The intercept's scale. Families with one link share slopes, but η need not be of the mean."""
     if shares := _special_shares(recipe):
         return f"{link} without {shares[0]}"
-    is_of_logs = getattr(recipe, "eta_centre", "") == "mean_log_y"
-    if is_of_logs or (link == "log" and getattr(recipe, "eta_scale", "") == "sd_y"):
-        return f"{link} of the {'scale' if 'scale' in recipe.likelihood_text else 'median'}"
-    return link
+    linked = "median" if (recipe.link, link) == ("identity", "log") else recipe.linked
+    return link if linked == "mean" else f"{link} of the {linked}"
 
 
 def _special_shares(recipe: Any) -> list[str]:

@@ -145,11 +145,15 @@ class Recipe(Result):
 
     Attributes:
         family: The name of the family's function, such as ``"linear"``.
+        link, linked: Internal: η is this function of this summary of the outcome. Coefficients
+            are averaged without doubt only where these agree. With no link, η's scale is its own.
         formula: The formula as it was written.
         user_priors: Internal: the priors that replace defaults, as text by parameter.
     """
 
     family: ClassVar[str]
+    link: ClassVar[str] = ""
+    linked: ClassVar[str] = "mean"
     formula: str
     user_priors: Mapping[str, str]
 

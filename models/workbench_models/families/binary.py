@@ -84,6 +84,7 @@ class LogisticRegression(BinaryRegression):
     """The recipe of ``logistic``."""
 
     family = "logistic"
+    link = "logit"
     likelihood_text = "Bernoulli(1 / (1 + exp(−η)))"
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:

@@ -95,6 +95,7 @@ class LinearRegression(Regression):
     """The recipe of ``linear``."""
 
     family = "linear"
+    link = "identity"
     outcome_type = NumericOutcome("real")
     likelihood_text = "Normal(η, sigma)"
     eta_centre, eta_scale = "mean_y", "sd_y"
@@ -112,6 +113,7 @@ class StudentTRegression(Regression):
     """The recipe of ``student_t``."""
 
     family = "student_t"
+    link = "identity"
     outcome_type = NumericOutcome("real")
     likelihood_text = "StudentT(2 + nu_above_2, η, sigma)"
     eta_centre, eta_scale = "mean_y", "sd_y"
@@ -132,6 +134,7 @@ class GammaRegression(Regression):
     """The recipe of ``gamma``."""
 
     family = "gamma"
+    link = "log"
     outcome_type = NumericOutcome("positive")
     likelihood_text = "Gamma with mean μ = exp(η) and variance μ² / shape"
     eta_centre = "log(mean_y)"

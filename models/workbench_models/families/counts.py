@@ -106,6 +106,7 @@ class CountRegression(Regression):
     """What the families of counts share."""
 
     outcome_type = NumericOutcome("counts")
+    link = "log"
     eta_centre = "log(mean_y)"
 
 

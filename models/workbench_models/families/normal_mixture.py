@@ -52,6 +52,7 @@ class NormalMixture(Regression):
     """The recipe of ``normal_mixture``."""
 
     family = "normal_mixture"
+    link = "identity"
     outcome_type = NumericOutcome("real")
     likelihood_text = "Σₖ weightsₖ · Normal(meanₖ + η, sigmaₖ)"
     eta_centre, eta_scale = None, "sd_y"

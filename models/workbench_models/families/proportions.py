@@ -101,6 +101,7 @@ class BinomialRegression(Regression):
     """The recipe of ``binomial``."""
 
     family = "binomial"
+    link = "logit"
     likelihood_text = "Binomial(trials, 1 / (1 + exp(−η)))"
     trials: str
 
@@ -134,6 +135,7 @@ class BetaRegression(Regression):
     """The recipe of ``beta``."""
 
     family = "beta"
+    link = "logit"
     outcome_type = ProportionOutcome()
     likelihood_text = _BETA
     parameters, log_priors = (_PRECISION,), (_LOG_PRECISION,)

@@ -77,6 +77,7 @@ class WeibullRegression(Regression):
     """The recipe of ``weibull``."""
 
     family = "weibull"
+    link, linked = "log", "scale"
     likelihood_text = "Weibull with scale exp(η) and a shape"
     eta_centre = "mean_log_y"
     # A judgement: it centres on a constant hazard, and 95% of it lies from 0.14 to 7.
@@ -100,6 +101,7 @@ class LogNormalRegression(Regression):
     """The recipe of ``lognormal``."""
 
     family = "lognormal"
+    link, linked = "log", "median"
     likelihood_text = "LogNormal(η, sigma)"
     eta_centre = "mean_log_y"
     parameters = (DefaultPrior("sigma", "Exponential(1)", "positive"),)

@@ -1,4 +1,6 @@
-"""An average over formulas is of one quantity, or it is refused."""
+"""An average over formulas is of one quantity, or it says that it is not."""
+
+import re
 
 import pymc as pm
 import pytest
@@ -7,6 +9,11 @@ from pytest import approx
 
 import workbench as wb
 import workbench_models as wm
+
+
+def assert_doubted(result, cause):
+    [finding] = result.findings
+    assert finding.code == "meanings-differ" and re.search(cause, finding.message)
 
 
 def slow(*case):
@@ -37,20 +44,11 @@ def test_a_term_in_another_form_is_not_absent(form):
     ("a", "b", "name", "cause"),
     [
         ("y ~ f", "y ~ C(f, reference='b')", "f[c]", r"C\(f, reference='b'\) \(against b\)"),
-        ("y ~ f", "y ~ 0 + f", "f[c]", "every level"),
         ("y ~ f", "y ~ 0 + f", "Intercept", "every level"),
-        ("y ~ x", "y ~ x + I(x^2)", "x", r"reads 'x' as x, and the other as I\(x\^2\) \+ x"),
-        ("y ~ x", "y ~ bs(x, df=4)", "Intercept", "reads 'x' as"),
-        ("time ~ x", "lognormal: time ~ x", "x", "'identity' in one, and 'log'"),
-        ("time ~ x", "lognormal: time ~ x", "sigma", "'identity' in one, and 'log'"),
-        ("time ~ x", "gamma: time ~ x", "sigma", "nothing shows that it is zero"),
         ("y ~ x", "bambi: y ~ bs(x, df=4)", "x", "isn't zero"),
         slow("y ~ f", "y ~ (1 | f)", "f[c]", r"sd\(Intercept \| f\)"),
-        slow("y ~ x * z", "y ~ x * scale(z)", "x", "reads 'z' as"),
         slow("y ~ x * z", "y ~ z * x", "x:z", "z:x"),
         slow("y ~ (1 | g)", "y ~ (x | g)", "g_sd", "isn't zero"),
-        slow("logistic: flag ~ x", "probit: flag ~ x", "x", "logit.*probit"),
-        slow("gamma: time ~ x", "lognormal: time ~ x", "Intercept", "log of the median"),
         slow("poisson: count ~ shape", "negative_binomial: count ~ shape", "shape", "fit.table"),
         slow("y ~ x", "normal_mixture: y ~ x", "Intercept", "isn't zero"),
         slow("logistic: h ~ x", "gaussian_classifier: h ~ x + z", "x", "isn't zero"),
@@ -59,14 +57,32 @@ def test_a_term_in_another_form_is_not_absent(form):
         slow("bambi: y ~ x", "bambi: y ~ hsgp(x, m=5, c=2)", "x", "isn't zero"),
         slow("bambi: y ~ x", "bambi: y ~ (0 + x | g)", "x", "isn't zero"),
         slow("y ~ (1 | g)", "bambi: y ~ (1 | g)", "sd(Intercept | g)", r"1\|g"),
+    ],
+)
+def test_what_is_held_under_another_name_is_refused(a, b, name, cause):
+    with pytest.raises(wb.WorkbenchError, match=cause):
+        average(a, b).estimate(name, absent="zero")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "name", "cause"),
+    [
+        ("y ~ f", "y ~ 0 + f", "f[c]", "every level"),
+        ("y ~ x", "y ~ x + I(x^2)", "x", r"reads 'x' as x, and the other as I\(x\^2\) \+ x"),
+        ("y ~ x", "y ~ bs(x, df=4)", "Intercept", "reads 'x' as"),
+        ("time ~ x", "lognormal: time ~ x", "x", "'identity' in one, and 'log'"),
+        ("time ~ x", "lognormal: time ~ x", "sigma", "'identity' in one, and 'log'"),
+        ("time ~ x", "gamma: time ~ x", "sigma", "nothing shows that it is zero"),
+        slow("y ~ x * z", "y ~ x * scale(z)", "x", "reads 'z' as"),
+        slow("logistic: flag ~ x", "probit: flag ~ x", "x", "logit.*probit"),
+        slow("gamma: time ~ x", "lognormal: time ~ x", "Intercept", "log of the median"),
         slow("y ~ bs(x, df=4)", "bambi: y ~ bs(x, df=4)", "bs(x, df=4)[1]", "Bambi's"),
         # Bambi's p is the chance of the first class.
         slow("logistic: answer ~ x", "bambi bernoulli: answer ~ x", "x", "against no.*against yes"),
     ],
 )
-def test_what_only_shares_a_name_is_refused(a, b, name, cause):
-    with pytest.raises(wb.WorkbenchError, match=cause):
-        average(a, b).estimate(name, absent="zero")
+def test_what_only_shares_a_name_says_so(a, b, name, cause):
+    assert_doubted(average(a, b).estimate(name, absent="zero"), cause)
 
 
 @pytest.mark.parametrize(
@@ -99,18 +115,18 @@ def test_what_is_shared_or_truly_absent_is_averaged_with_no_doubt(a, b, name):
 
 
 def test_a_main_effect_beside_an_interaction_comes_with_a_warning():
-    [finding] = average("y ~ x", "y ~ x * z").estimate("coefficient", absent="zero").findings
-    assert finding.code == "meanings-differ" and "interact with 'z'" in finding.message
+    result = average("y ~ x", "y ~ x * z").estimate("coefficient", absent="zero")
+    assert_doubted(result, "interact with 'z'")
 
 
-def test_other_data_under_one_name_are_refused():
+def test_other_data_under_one_name_are_noticed():
     changed = DATA.assign(
         x=DATA.x * 10, f=DATA.f.astype("category").cat.reorder_categories([*"bac"])
     )
     other = fit_of(wm.linear("y ~ x + f"), changed)
-    with pytest.raises(wb.WorkbenchError, match="different values of 'x'"):
-        average("y ~ x", other).estimate("x")
-    for name in ("f[c]", "f[b]", "f"):
+    assert_doubted(average("y ~ x", other).estimate("x"), "different values of 'x'")
+    assert_doubted(average("y ~ f", other).estimate("f[c]"), "against b")
+    for name in ("f[b]", "f"):
         with pytest.raises(wb.WorkbenchError, match="against b"):
             average("y ~ f", other).estimate(name, absent="zero")
 
@@ -127,8 +143,7 @@ def test_hand_written_models_are_checked_as_far_as_they_can_be():
         average(two, hand_written(3)).estimate("beta[2]", absent="zero")
     with pytest.raises(wb.WorkbenchError, match="isn't zero"):
         average(two, "y ~ bs(x, df=4)").estimate("x", absent="zero")
-    with pytest.raises(wb.WorkbenchError, match="leave 'a' out of a mapping"):
-        average(two, "y ~ f").estimate("f[b]", absent="zero")
+    assert_doubted(average(two, "y ~ f").estimate("f[b]", absent="zero"), "leave 'a' out")
     assert (
         average(two, "y ~ f").estimate({"b": "f[b]"}, absent="zero").table.inclusion.item() == 0.5
     )
@@ -140,8 +155,9 @@ def test_a_scale_that_varies_has_terms_of_its_own():
     assert average("y ~ x", varying).estimate("x", absent="zero").table.inclusion.item() == 0.5
     assert not average("y ~ x", varying).estimate("sigma_x", absent="zero").findings
     for name in ("sigma", "sigma_Intercept"):
-        with pytest.raises(wb.WorkbenchError, match="nothing shows"):
-            average("y ~ x", varying).estimate(name, absent="zero")
+        assert_doubted(average("y ~ x", varying).estimate(name, absent="zero"), "nothing shows")
+    median = fit_of(wm.lognormal("time ~ x", sigma="~ x"))
+    assert_doubted(average("gamma: time ~ x", median).estimate("x"), "log of the median")
 
 
 @pytest.mark.slow

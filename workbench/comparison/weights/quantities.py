@@ -53,7 +53,7 @@ def average_quantity(
                 if element and (absent == "zero" or element in names[holder].term_of):
                     title, declared = _title(match, label, asked[holder]), asked[lacker] is None
                     parts = element, names[holder], lacker, names[lacker], declared
-                    check_absent_is_zero(title, *parts)
+                    findings = gather(findings, check_absent_is_zero(title, *parts))
     if isinstance(quantity, str):  # One element of a vector is no better named than the rest.
         check_positions(label, {m: posteriors[m].get(quantity.partition("[")[0]) for m in draws})
     return average_posteriors(label, draws, weights, absent == "zero", findings)

@@ -20,7 +20,7 @@ _CURE = (
 def check_same_meaning(
     label: str, elements: Mapping[str, Element], names: Mapping[str, ParameterNames]
 ) -> Findings:
-    """Refuse to average what only shares a name. ``elements`` has it in each model, by model."""
+    """The doubt, if any, that ``elements``, by model, share more than a name."""
     findings = []
     for a, b in combinations([m for m in elements if names[m].terms is not None], 2):
         first, second = names[a], names[b]
@@ -34,24 +34,13 @@ def check_same_meaning(
         scales = (one and one.scale) or first.scale, (other and other.scale) or second.scale
         if scales[0] != scales[1]:
             cause = f"its scale is {scales[0]!r} in one, and {scales[1]!r} in the other"
-            raise WorkbenchError(f"{differs}: {cause}. {_CURE}")
-        if one and other:
-            here, there = _readers(first, one), _readers(second, other)
-            if conflict := _find_conflict(here, there):
-                raise WorkbenchError(f"{differs}: {conflict}. {_CURE}")
-            # An intercept is always the value at zero, so a further input changes nothing.
-            crossed = (here.keys() ^ there.keys()) - one.inputs - other.inputs
-            if crossed and _slope_inputs(one):
-                findings.append(
-                    f"{differs}: in only one does it interact with {listing(sorted(crossed))}. The "
-                    "average holds only where that is 0, or at its reference level."
-                )
+            return (Finding("meanings-differ", "error", f"{differs}: {cause}. {_CURE}"),)
+        families = first.family, second.family
         is_familys = one is None or (one.part and not one.by)
-        if (
-            is_familys
-            and len({x.family.removeprefix("zero_inflated_") for x in (first, second)}) > 1
-        ):
-            findings.append(f"{differs}: their families are {first.family} and {second.family}.")
+        if is_familys and len({name.removeprefix("zero_inflated_") for name in families}) > 1:
+            findings.append(f"{differs}: their families are {' and '.join(families)}.")
+        if one and other and (conflict := _find_conflict(one, first, other, second)):
+            findings.append(f"{differs}: {conflict}. {_CURE}")
     return tuple(Finding("meanings-differ", "warning", message) for message in findings[:1])
 
 
@@ -62,11 +51,11 @@ def check_absent_is_zero(
     model: str,
     lacker: ParameterNames,
     is_declared: bool,
-) -> None:
+) -> Findings:
     """Refuse to take as zero an element that ``holder`` has, and ``lacker`` holds in another form.
 
     ``model`` is the name of ``lacker``. With ``is_declared``, the user left it out of a mapping,
-    which settles what the formulas can't tell.
+    which settles what the formulas can't tell. Otherwise that gives a warning.
     """
     term = holder.term_of.get(element)
     if holder.terms is None:  # A hand-written variable may be named after the column that it reads.
@@ -76,12 +65,13 @@ def check_absent_is_zero(
     elif term is not None and any(x.part == term.part for x in lacker.terms or ()):
         rivals = _rival_terms(term, holder, lacker)
     elif is_declared or (term is not None and term.inputs and lacker.terms is not None):
-        return
+        return ()
     else:
-        raise WorkbenchError(
+        message = (
             f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
             f"leave {model!r} out of a mapping from each model to its name for the quantity."
         )
+        return (Finding("meanings-differ", "warning", message),)
     if term in rivals:
         same = rivals[rivals.index(term)].elements
         if own := [name for name, x in lacker.shown.items() if x in same]:
@@ -96,10 +86,14 @@ def check_absent_is_zero(
             f"Model {model!r} has no {label!r}, but it isn't zero there: that model has {forms} "
             f"in its place. {_CURE}"
         )
+    return ()
 
 
-def _find_conflict(here: _Readers, there: _Readers) -> str:
-    """How two models read one column in different ways, or "" if they don't."""
+def _find_conflict(
+    one: ModelTerm, first: ParameterNames, other: ModelTerm, second: ParameterNames
+) -> str:
+    """How two models read a term's columns in different ways, or "" if they don't."""
+    here, there = _readers(first, one), _readers(second, other)
     for column in sorted(here.keys() & there.keys()):
         if here[column] != there[column]:
             forms = _describe(here[column]), _describe(there[column])
@@ -107,6 +101,12 @@ def _find_conflict(here: _Readers, there: _Readers) -> str:
         means = {x: x.mean for x in there[column]}
         if not all(isclose(x.mean, means[x], rel_tol=1e-5, abs_tol=1e-9) for x in here[column]):
             return f"they were fitted to different values of {column!r}, as if one were rescaled"
+    # An intercept is always the value at zero, so a further input changes nothing.
+    if _slope_inputs(one) and (crossed := (here.keys() ^ there.keys()) - one.inputs - other.inputs):
+        return (
+            f"in only one does it interact with {listing(sorted(crossed))}, so the average holds "
+            "only where that is 0, or at its reference level"
+        )
     return ""
 
 
