@@ -1,0 +1,162 @@
+"""Check that a parameter means the same in each model, and that one which is absent is zero."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import combinations
+from math import isclose
+
+from workbench.core.errors import WorkbenchError, listing
+from workbench.core.findings import Finding, Findings
+from workbench.core.parameters import Element, ModelTerm, ParameterNames, TermVariable
+
+type _Readers = dict[str, set[TermVariable]]
+
+_CURE = (
+    "Average something that the models share: their predictions, another parameter, or a function "
+    "of each one's posterior, as in estimate({model: function})."
+)
+
+
+def check_same_meaning(
+    label: str, elements: Mapping[str, Element], names: Mapping[str, ParameterNames]
+) -> Findings:
+    """The doubt, if any, that ``elements``, by model, share more than a name."""
+    findings = []
+    for a, b in combinations([m for m in elements if names[m].terms is not None], 2):
+        first, second = names[a], names[b]
+        one, other = first.term_of.get(elements[a]), second.term_of.get(elements[b])
+        differs = f"{label!r} doesn't mean the same in {a!r} and {b!r}"
+        if (one and one.part) != (other and other.part):
+            raise WorkbenchError(
+                f"{differs}: it is {elements[a].label!r} in one, and {elements[b].label!r} in the "
+                "other. Name it as fit.table does."
+            )
+        scales = (one and one.scale) or first.scale, (other and other.scale) or second.scale
+        if scales[0] != scales[1]:
+            cause = f"its scale is {scales[0]!r} in one, and {scales[1]!r} in the other"
+            return (Finding("meanings-differ", "error", f"{differs}: {cause}. {_CURE}"),)
+        families = first.family, second.family
+        is_familys = one is None or (one.part and not one.by)
+        if is_familys and len({name.removeprefix("zero_inflated_") for name in families}) > 1:
+            findings.append(f"{differs}: their families are {' and '.join(families)}.")
+        if one and other and (conflict := _find_conflict(one, first, other, second)):
+            findings.append(f"{differs}: {conflict}. {_CURE}")
+    return tuple(Finding("meanings-differ", "warning", message) for message in findings[:1])
+
+
+def check_absent_is_zero(
+    label: str,
+    element: Element,
+    holder: ParameterNames,
+    model: str,
+    lacker: ParameterNames,
+    is_declared: bool,
+) -> Findings:
+    """Refuse to take as zero an element that ``holder`` has, and ``lacker`` holds in another form.
+
+    ``model`` is the name of ``lacker``. With ``is_declared``, the user left it out of a mapping,
+    which settles what the formulas can't tell. Otherwise that gives a warning.
+    """
+    term = holder.term_of.get(element)
+    if holder.terms is None:  # A hand-written variable may be named after the column that it reads.
+        column = element.cell[0] if element.cell else element.variable
+        term = ModelTerm(column, frozenset([TermVariable(column, frozenset([column]))]))
+        rivals = _rival_terms(term, holder, lacker)
+    elif term is not None and any(x.part == term.part for x in lacker.terms or ()):
+        rivals = _rival_terms(term, holder, lacker)
+    elif is_declared or (term is not None and term.inputs and lacker.terms is not None):
+        return ()
+    else:
+        message = (
+            f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
+            f"leave {model!r} out of a mapping from each model to its name for the quantity."
+        )
+        return (Finding("meanings-differ", "warning", message),)
+    if term in rivals:
+        same = rivals[rivals.index(term)].elements
+        if own := [name for name, x in lacker.shown.items() if x in same]:
+            raise WorkbenchError(
+                f"Model {model!r} has no {label!r}, but it isn't zero there: that model holds the "
+                f"term as {listing(own)}. Ask for a name that both print, or pass a mapping from "
+                "each model to its own."
+            )
+    if rivals:
+        forms = listing(dict.fromkeys(_describe_term(x) for x in rivals))
+        raise WorkbenchError(
+            f"Model {model!r} has no {label!r}, but it isn't zero there: that model has {forms} "
+            f"in its place. {_CURE}"
+        )
+    return ()
+
+
+def _find_conflict(
+    one: ModelTerm, first: ParameterNames, other: ModelTerm, second: ParameterNames
+) -> str:
+    """How two models read a term's columns in different ways, or "" if they don't."""
+    here, there = _readers(first, one), _readers(second, other)
+    for column in sorted(here.keys() & there.keys()):
+        if here[column] != there[column]:
+            forms = _describe(here[column]), _describe(there[column])
+            return f"one reads {column!r} as {forms[0]}, and the other as {forms[1]}"
+        means = {x: x.mean for x in there[column]}
+        if not all(isclose(x.mean, means[x], rel_tol=1e-5, abs_tol=1e-9) for x in here[column]):
+            return f"they were fitted to different values of {column!r}, as if one were rescaled"
+    # An intercept is always the value at zero, so a further input changes nothing.
+    if _slope_inputs(one) and (crossed := (here.keys() ^ there.keys()) - one.inputs - other.inputs):
+        return (
+            f"in only one does it interact with {listing(sorted(crossed))}, so the average holds "
+            "only where that is 0, or at its reference level"
+        )
+    return ""
+
+
+def _slope_inputs(term: ModelTerm) -> frozenset[str]:
+    """The inputs whose change a coefficient measures. The mean of a factor's level has none."""
+    return frozenset().union(*(x.inputs for x in term.variables if not x.every_level))
+
+
+def _readers(names: ParameterNames, term: ModelTerm) -> _Readers:
+    """By column, the variables that decide what a term's coefficients mean.
+
+    A coefficient is a slope where the other terms with its inputs are flat, or zero.
+    """
+    found, inputs = defaultdict[str, set[TermVariable]](set), _slope_inputs(term)
+    for other in names.terms or ():
+        if (other.part, other.by) == (term.part, term.by) and inputs <= other.inputs:
+            for variable in other.variables:
+                for column in variable.inputs:
+                    found[column].add(variable)
+    return found
+
+
+def _rival_terms(
+    term: ModelTerm, holder: ParameterNames, lacker: ParameterNames
+) -> list[ModelTerm]:
+    """The terms of ``lacker`` that can do some of the work of one that it lacks."""
+    others = [x for x in lacker.terms or () if x.part == term.part and term.inputs <= x.inputs]
+    if not term.inputs:  # With no intercept, only plain columns pass through the origin.
+        fixed = [x for x in others if not x.by]
+        return [x for x in fixed if not (x.variables and all(v.is_plain for v in x.variables))]
+    if not term.by and all(x.is_plain for x in term.variables):
+        return others
+    # A term that both models have is no rival: beside x, an absent I(x^2) is zero.
+    shared = set(holder.terms or ())
+    return [x for x in others if x not in shared or _contains(x, term)]
+
+
+def _contains(term: ModelTerm, other: ModelTerm) -> bool:
+    return term.by == other.by and other.variables <= term.variables
+
+
+def _describe(variables: set[TermVariable]) -> str:
+    return " + ".join(sorted(map(_describe_variable, variables)))
+
+
+def _describe_variable(variable: TermVariable) -> str:
+    coding = "every level" if variable.every_level else variable.coding
+    return f"{variable.label} ({coding})" if coding else variable.label
+
+
+def _describe_term(term: ModelTerm) -> str:
+    is_main = len(term.variables) == 1 and not term.by and not term.part
+    return _describe(set(term.variables)) if is_main else term.name
