@@ -131,6 +131,11 @@ def mask_na_values(column: pd.Series, dialect: Dialect) -> pd.Series:
     return column.mask(column.isin(marks))
 
 
+def mask_missing_marks(labels: pd.Series, known: Collection[Hashable]) -> pd.Series:
+    """Take a mark such as NA as missing, unless the training rows had it as a label."""
+    return labels.mask(labels.astype(str).str.lower().isin(MISSING_MARKS) & ~labels.isin(known))
+
+
 def decimals_as_floats(column: pd.Series) -> pd.Series:
     """Convert Parquet's fixed-point numbers, which pandas holds as Python objects."""
     return column.astype(float) if pd.api.types.infer_dtype(column) == "decimal" else column

@@ -1,14 +1,15 @@
 """``workbench decide``: choose an action for each new row, from a saved study or policy."""
 
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import workbench as wb
+from workbench.cli.cells import mask_missing_marks
 from workbench.cli.loss_files import read_costs
 from workbench.cli.option_values import call_by_name, callable_names, parse_named_numbers
 from workbench.cli.outputs import check_outputs, exit_code, print_remark, write_decisions
@@ -19,13 +20,14 @@ from workbench.core.errors import WorkbenchError, listing
 from workbench.core.spelling import match_spellings
 from workbench.decision.interventions.settings import Interventions
 from workbench.decision.losses.base import Loss
-from workbench.decision.losses.costs import Column
+from workbench.decision.policy.complete_rows import CURE
 from workbench.workflow.comparison import Comparison
 from workbench.workflow.policy import Policy
 from workbench.workflow.study import Study
 
 # Besides those for reading the rows, the only options that apply to a saved policy.
-_POLICY_OPTIONS = ("command", "saved", "data", "out", "progress")
+_POLICY_OPTIONS = ("command", "saved", "data", "out", "missing", "progress")
+_CURE = "To abstain on the rows that lack an input, give --missing abstain."
 
 
 def run(options: Namespace) -> int:
@@ -36,16 +38,22 @@ def run(options: Namespace) -> int:
     saved, dialect = wb.load(options.saved), Dialect.from_options(options)
     if isinstance(saved, Policy):
         _refuse_study_options(options)
-        costs = _cost_columns((saved.loss, saved.rules.columns))
+        costs, missing = map(str, saved.rows.cost_columns), options.missing or saved.rules.missing
         models, changes = saved.ensemble.models, saved.interventions
-        typed, new = _read_rows(options.data, dialect, models, *costs, interventions=changes)
+        typed, new = _read_rows(
+            options.data, dialect, models, missing, *costs, interventions=changes
+        )
         policy = saved
     else:
         loss, rules = _loss_and_rules(options, saved, dialect)
-        typed, new = _read_rows(options.data, dialect, saved.contents.models)
+        missing = options.missing or "refuse"
+        typed, new = _read_rows(options.data, dialect, saved.contents.models, missing)
         comparison, average = _compare_for_average(options, saved)
-        policy = comparison.average(average).policy(loss, **rules)
-    decisions = policy.decide(new)
+        policy = comparison.average(average).policy(loss, missing=missing, **rules)
+    try:
+        decisions = policy.decide(new, missing=missing)
+    except WorkbenchError as error:
+        raise WorkbenchError(str(error).replace(CURE, _CURE)) from None
     if options.out:
         write_decisions(options.out, typed, decisions.table, dialect)
     if options.save:
@@ -76,6 +84,7 @@ def _read_rows(
     path: Path,
     dialect: Dialect,
     fits: Mapping[str, Any],
+    missing: str,
     *costs: str,
     interventions: Interventions | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -89,24 +98,20 @@ def _read_rows(
         levels = {name: x for name, x in levels.items() if name not in interventions.columns}
         levels = dict.fromkeys(map(str, interventions.sources)) | levels
     typed, new = read_new_rows(path, dialect, levels)
+    if missing == "abstain":
+        new = new.assign(**{n: mask_missing_marks(new[n], x) for n, x in levels.items() if x})
+    rows = new.dropna() if missing == "abstain" else new
     with name_file(path):
-        rows = (
-            interventions.apply(next(iter(interventions.settings)), new) if interventions else new
-        )
-        for built in built_models:
-            built.encode(rows)  # Refuses an unknown label now, before the slow comparison.
+        try:
+            if interventions and len(rows):
+                rows = interventions.apply(next(iter(interventions.settings)), rows)
+            for built in built_models if len(rows) else ():
+                built.encode(rows)  # Refuses an unknown label now, before the slow comparison.
+        except WorkbenchError as error:
+            if not error.missing:
+                raise
+            raise WorkbenchError(f"{error} {_CURE}") from None
     return typed, new
-
-
-def _cost_columns(part: Any) -> Iterator[str]:
-    """The columns from which a loss reads its costs, found by walking through its fields."""
-    if isinstance(part, Column):
-        yield str(part.name)
-    elif isinstance(part, tuple):
-        for inner in part:
-            yield from _cost_columns(inner)
-    elif is_dataclass(part):
-        yield from _cost_columns(tuple(getattr(part, field.name) for field in fields(part)))
 
 
 def _loss_and_rules(

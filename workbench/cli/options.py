@@ -91,6 +91,11 @@ def _add_decide_options(command: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="write the rows with their decisions, as CSV, TSV or Parquet",
     )
+    add(
+        "--missing",
+        choices=("refuse", "abstain"),
+        help="what to do where a row lacks an input (default: refuse, or a saved policy's choice)",
+    )
     add = command.add_argument_group("making a policy from a study").add_argument
     add(
         "--loss",

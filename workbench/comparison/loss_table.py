@@ -46,6 +46,7 @@ class RealisedCost:
     worst: float = np.inf
     possible: PossibleOutcomes | None = None
     bound: BoundLoss | None = None
+    complete: Ints | None = None  # The positions of the rows that those two cover, if not all.
 
 
 def realised_cost(name: str, decisions: Decisions, costs: ActionCosts | None) -> RealisedCost:
@@ -64,10 +65,11 @@ def realised_cost(name: str, decisions: Decisions, costs: ActionCosts | None) ->
         )
         own = [Finding("prevalence-not-applied", "warning", message)]
     shared = (finding for finding in found if finding.code not in _OWN_CODES)
+    promised = float(solution.batch_losses(solution.chosen("expected")).mean())
     return RealisedCost(
-        decisions.table.action, losses.values, float(solution.chosen("expected").mean()),
+        decisions.table.action, losses.values, promised,
         gather(shared, attribute_to(name, own)), losses.span[1], losses.possible,
-        solution.problem.bound,
+        solution.problem.bound, np.flatnonzero(predictive.is_complete),
     )  # fmt: skip
 
 
@@ -127,10 +129,12 @@ def _gap_under(
 ) -> Floats:
     """The gap between two rules' numeric actions, had some rows had other outcomes."""
 
+    at = rows if best.complete is None else best.complete[rows]
+
     def loss(cost: RealisedCost) -> Floats:
-        actions = cost.actions.to_numpy(float)[rows, None]
+        actions = cost.actions.to_numpy(float)[at, None]
         acting = bound.take(rows).value(actions, outcomes)
-        return np.where(np.isnan(actions), cost.losses[rows, None], acting)
+        return np.where(np.isnan(actions), cost.losses[at, None], acting)
 
     return loss(other) - loss(best)
 

@@ -1,12 +1,20 @@
 """The one exception that users need to catch, and helpers that word its messages."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 
 class WorkbenchError(Exception):
-    """A request that has no right answer. The message names the cause and the cure."""
+    """A request that has no right answer. The message names the cause and the cure.
+
+    Attributes:
+        missing: Internal. The columns whose missing values were refused, if that is the cause.
+    """
+
+    def __init__(self, *message: object, missing: Iterable[Hashable] = ()) -> None:
+        super().__init__(*message)
+        self.missing = tuple(missing)
 
 
 @contextmanager
@@ -20,7 +28,22 @@ def name_model(model: str) -> Iterator[None]:
     except WorkbenchError as error:
         if not model or str(error).startswith((repr(model), f"Model {model!r}")):
             raise
-        raise WorkbenchError(f"Model {model!r}: {error}") from error.__cause__
+        message = f"Model {model!r}: {error}"
+        raise WorkbenchError(message, missing=error.missing) from error.__cause__
+
+
+def call_each[K, V](calls: Mapping[K, Callable[[], V]]) -> dict[K, V]:
+    """Each call's result. The first refusal is raised, with the missing columns of them all."""
+    found, refusals = {}, list[WorkbenchError]()
+    for key, call in calls.items():
+        try:
+            found[key] = call()
+        except WorkbenchError as error:
+            refusals.append(error)
+    if refusals:
+        refusals[0].missing = tuple(name for error in refusals for name in error.missing)
+        raise refusals[0]
+    return found
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

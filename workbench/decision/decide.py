@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.errors import WorkbenchError
-from workbench.core.findings import Finding, gather
+from workbench.core.findings import Finding, Findings, gather
 from workbench.decision.allocation.budgets import amount_used, apply_budget, gap_findings
 from workbench.decision.allocation.caps import apply_caps
 from workbench.decision.allocation.pricing import apply_prices
@@ -16,17 +16,19 @@ from workbench.decision.limits.batch_limits import BatchLimits
 from workbench.decision.limits.budget import ABSTAIN, BUDGET, Budget, check_budget
 from workbench.decision.limits.capacity import row_limits
 from workbench.decision.limits.prices import Prices
-from workbench.decision.losses.base import Loss
+from workbench.decision.losses.base import BoundLoss, Loss
 from workbench.decision.losses.costs import Cost
 from workbench.decision.losses.risk_measures import RiskMeasure, TotalCVaR
 from workbench.decision.result import Decisions
 from workbench.decision.solve.diagnostics import diagnose, require_best_action
 from workbench.decision.solve.first_choice import abstention_cost, first_choices
+from workbench.decision.solve.missing_inputs import MissingAbstentions
 from workbench.decision.solve.options import option_table
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.solution import Solution
 from workbench.decision.solve.under_caps import CostsByDraw, draws_under_limits
 from workbench.decision.total.minimise import minimise_total
+from workbench.predictive.incomplete_rows import IncompleteRows
 from workbench.predictive.predictive import Predictive
 
 _MOST_CELLS = 2e7  # Actions × rows under a budget. So many take about 2 GB.
@@ -106,12 +108,16 @@ def decide_rows(
         solution = apply_caps(solution, batch.labels, limits.caps, batch.by_draw)
     if rules.budget is not None:
         solution = replace(solution, used=amount_used(solution, limits))
+    if solution.missing is not None:
+        solution = replace(solution, used=solution.used + float(solution.missing.uses.sum()))
     if np.isnan(solution.chosen("p_best")).all():
         findings = [finding for finding in findings if finding.code != "p-best-rough"]
     inherited = gather(predictive.findings, predictive.row_order_findings(rules.abstain))
     found = gather(inherited, findings, diagnose(solution))
     shown = dict(predictive.by_action) or predictive
-    return Decisions(table=solution.table(), predictive=shown, solution=solution, findings=found)
+    if predictive.incomplete and not predictive.by_action:
+        shown = replace(predictive, incomplete=None)
+    return Decisions(table=solution.table(), predictive=shown, solved=solution, findings=found)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +143,7 @@ def choose_alone(
     predictive, actions, rows = problem.predictive, problem.bound.actions, len(problem.predictive)
     cost = abstention_cost(problem, rules.abstain, rules.min_p_best, rules.abstain_outside)
     names = [*(actions or ()), *[ABSTAIN] * (cost is not None)]
-    caps, findings = row_limits({} if rules.capacity is None else rules.capacity, names, rows)
+    caps, left, missing, findings = _limits_left(rules, names, rows, predictive.incomplete)
     limited = [
         position
         for position, action in enumerate(actions or ())
@@ -147,7 +153,7 @@ def choose_alone(
         budget.check_actions(actions, cost is not None)
         _check_budget_size(len(limited), rows, caps)
     labels = [*(names[position] for position in limited), *[ABSTAIN] * (cost is not None)]
-    limits = BatchLimits.over_options(labels, caps, budget, predictive, listed=actions is not None)
+    limits = BatchLimits.over_options(labels, caps, left, predictive, listed=actions is not None)
     draws: list[int] = []
     several = sum(component.draws for component in predictive.components) > 1
     if several and not (actions_only or of_total):
@@ -158,8 +164,32 @@ def choose_alone(
     require_best_action(predictive.index, options, cost is not None)
     solution = first_choices(problem, options, cost, rules.min_p_best, rules.abstain_outside)
     slack = dict.fromkeys([*caps, *[BUDGET] * (budget is not None)], 0.0)
-    solution = replace(solution, budget=budget, shadow_prices=slack)
+    solution = replace(solution, budget=budget, shadow_prices=slack, missing=missing)
     return UnlimitedBatch(solution, labels, limits, by_draw, findings)
+
+
+def abstain_on_all(
+    rows: IncompleteRows, bound: BoundLoss, rules: DecisionRules, findings: Findings
+) -> Decisions:
+    """The decisions of a batch in which every row lacks an input."""
+    names = [*(bound.actions or ()), *[ABSTAIN] * (rules.abstain is not None)]
+    _, _, missing, _ = _limits_left(rules, names, 0, rows)
+    assert missing is not None
+    table, found = missing.table(bound, None), gather(findings, [rows.finding()])
+    return Decisions(table=table, predictive=None, solved=None, findings=found)
+
+
+def _limits_left(
+    rules: DecisionRules, names: list[Hashable], rows: int, incomplete: IncompleteRows | None
+) -> tuple[dict[Hashable, int], Budget | None, MissingAbstentions | None, list[Finding]]:
+    """The caps and budget of the complete ``rows``. Shares are of the whole batch."""
+    capacity = {} if rules.capacity is None else rules.capacity
+    caps, findings = row_limits(capacity, names, rows + (incomplete.count if incomplete else 0))
+    if incomplete is None:
+        return caps, rules.budget, None, findings
+    budget = rules.prices.budget if rules.prices else rules.budget
+    missing = MissingAbstentions.of(incomplete, rules.abstain, budget)
+    return missing.caps_left(caps), missing.budget_left(rules.budget), missing, findings
 
 
 def _check_budget_size(actions: int, rows: int, caps: Mapping[Hashable, int]) -> None:

@@ -1,5 +1,6 @@
 """What some decisions print: a summary, how often each action is taken, and the first rows."""
 
+import numpy as np
 import pandas as pd
 
 from workbench.core.errors import plural
@@ -11,9 +12,15 @@ from workbench.display.result import View
 from workbench.display.tables import Table
 
 
-def view_decisions(solution: Solution, table: pd.DataFrame) -> View:
+def view_decisions(solution: Solution | None, table: pd.DataFrame) -> View:
     """The mean expected loss, how often each action is taken, and the first rows."""
-    summary = f"Expected loss per row: {format_number(table.expected_loss.mean())}."
+    title = f"Decisions for {plural(len(table), 'row')}"
+    if solution is None:
+        shown = table[["action", "reason", *["expected_loss"] * bool(table.expected_loss.count())]]
+        return View(title, ["Every row lacks an input, and abstains.", Table(shown, most=10)])
+    summary = f"Expected loss per row: {format_number(table.expected_loss.mean())}"
+    unknown = int(np.isnan(solution.missing.costs).sum()) if solution.missing else 0
+    summary += f", leaving out {unknown:,} whose cost of abstaining is unknown." if unknown else "."
     hidden = ["abstained"] + ["reason"] * (not table.abstained.any())
     if solution.problem.risk is NEUTRAL:
         hidden.append("objective")
@@ -29,7 +36,7 @@ def view_decisions(solution: Solution, table: pd.DataFrame) -> View:
         hidden.append("models_disagree")
     hidden += [name for name in table if name != "action" and _is_blank(table[name])]
     parts = [*count_tables(solution, table), Table(table.drop(columns=hidden), most=10)]
-    return View(f"Decisions for {plural(len(table), 'row')}", [summary, *parts])
+    return View(title, [summary, *parts])
 
 
 def count_tables(solution: Solution, table: pd.DataFrame) -> list[Table]:
@@ -37,7 +44,7 @@ def count_tables(solution: Solution, table: pd.DataFrame) -> list[Table]:
     actions = table.action
     if solution.problem.bound.numeric:
         actions = table.abstained.map({False: "act", True: "abstain"}).rename("action")
-        if solution.abstain_cost is None:
+        if solution.abstain_cost is None and solution.missing is None:
             return []
     grouped = table.expected_loss.groupby(actions.array, sort=False)
     counts = grouped.agg(rows="size", expected_loss="mean").rename_axis("action")
@@ -53,7 +60,8 @@ def _limit_sentences(solution: Solution) -> list[str]:
         whose = "its" if solution.displaced == 1 else "their"
         sentences.append(f"The {solution.limits_name} kept {kept} from {whose} best option.")
     if budget is not None and priced:
-        mean, aim = map(format_number, (solution.used / len(solution.reason), budget.total))
+        rows = len(solution.problem.predictive.batch_index)
+        mean, aim = map(format_number, (solution.used / rows, budget.total))
         sentences.append(f"The actions use {mean} per row, against {aim} in the long run.")
     elif budget is not None:
         sentences.append(f"The actions use {solution.used:,.7g} of {budget.total:,.7g}.")

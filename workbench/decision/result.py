@@ -21,6 +21,7 @@ from workbench.decision.solve.solution import Solution
 from workbench.decision.total.distribution import TotalLoss, total_loss
 from workbench.display.plots import Axes
 from workbench.display.result import Result, View, record
+from workbench.predictive.incomplete_rows import NO_COMPLETE_ROWS
 
 
 @record
@@ -31,7 +32,7 @@ class Decisions(Result):
         table: By row:
 
             - ``action``: ``"abstain"`` for a row that abstains, or NaN where actions are numbers.
-            - ``abstained``, and the ``reason``: cost, doubt, outside or capacity.
+            - ``abstained``, and the ``reason``: cost, doubt, outside, capacity or missing.
             - ``expected_loss``, and the ``objective``: the risk measure that was minimised.
             - ``runner_up`` among a set of actions, or the ``action_mcse`` of a number.
             - ``margin``: how much worse the runner-up's objective is, and its ``mcse``. It is
@@ -41,12 +42,20 @@ class Decisions(Result):
               them. It is NaN where the budget makes that too slow, as is ``models_disagree``.
             - ``models_disagree``: whether the averaged models would choose differently.
         predictive: What the actions were chosen from: a ``Predictive``, or one for each action.
-        solution: Internal. The arrays behind the table, for the library's own use.
+            It leaves out the rows that lack an input, and is None if they all do.
+        solved: Internal. The arrays behind the table, or None if every row lacks an input.
     """
 
     table: pd.DataFrame
     predictive: Any
-    solution: Solution
+    solved: Solution | None
+
+    @property
+    def solution(self) -> Solution:
+        """Internal. Those arrays, for all that needs them."""
+        if self.solved is None:
+            raise WorkbenchError(NO_COMPLETE_ROWS)
+        return self.solved
 
     @property
     def shadow_prices(self) -> Mapping[Hashable, float]:
@@ -99,6 +108,9 @@ class Decisions(Result):
             (0.5, 0.25)
         """
         rows, solution = self.solution.problem.predictive, self.solution
+        y = rows.of_complete_rows(y, "The outcome")
+        received = rows.of_complete_rows(received, "The received action")
+        propensity = rows.of_complete_rows(propensity, "The propensity")
         orders = map(rows.row_order_findings, (y, received, propensity))
         findings, y = gather(without_close_calls(self), *orders), rows.true_outcomes(y)
         if not rows.by_action and received is None and propensity is None:
@@ -143,6 +155,7 @@ class Decisions(Result):
             1       1.0      0.25   0.5
         """
         rows = self.solution.problem.predictive
+        y = rows.of_complete_rows(y, "The outcome")
         findings = gather(without_close_calls(self), rows.row_order_findings(y))
         return risk_coverage(self.solution, rows.true_outcomes(y), findings)
 
@@ -234,7 +247,7 @@ class Decisions(Result):
 
     def view(self) -> View:
         """The mean expected loss, how often each action is taken, and the first rows."""
-        return view_decisions(self.solution, self.table)
+        return view_decisions(self.solved, self.table)
 
 
 def without_close_calls(decisions: Decisions) -> Findings:

@@ -8,12 +8,12 @@ from workbench.core.state import State, decode_label, encode_label
 from workbench.decision.limits.budget import Budget, budget
 from workbench.decision.limits.prices import Price, Prices
 from workbench.decision.losses.risk_measures import TotalCVaR
-from workbench.decision.policy.rules import PolicyRules
+from workbench.decision.policy.rules import PolicyRules, check_missing
 from workbench.io import losses
 
 
 def encode_rules(rules: PolicyRules) -> State:
-    """The rules' entries in a saved policy. A budget and prices have one only if they are used."""
+    """The rules' entries in a saved policy. The newer ones have one only if they are used."""
     state: State = {
         "abstain": losses.encode_cost(rules.abstain),
         "risk": losses.encode_risk(rules.risk),
@@ -25,6 +25,8 @@ def encode_rules(rules: PolicyRules) -> State:
         "abstain_outside": rules.abstain_outside,
         "threshold": rules.threshold,
     }
+    if rules.missing != "refuse":
+        state["missing"] = rules.missing
     if rules.budget is not None:
         state["budget"] = _encode_budget(rules.budget)
     if (prices := rules.prices) is not None:
@@ -38,7 +40,8 @@ def encode_rules(rules: PolicyRules) -> State:
 
 def needs_format_2(rules: PolicyRules) -> bool:
     """Whether a release that reads only format 1 would ignore a rule, and so decide wrongly."""
-    return bool(rules.budget or rules.prices) or isinstance(rules.risk, TotalCVaR)
+    newer = rules.budget or rules.prices or rules.missing != "refuse"
+    return bool(newer) or isinstance(rules.risk, TotalCVaR)
 
 
 def decode_rules(state: State, risk: Any) -> PolicyRules:
@@ -52,6 +55,7 @@ def decode_rules(state: State, risk: Any) -> PolicyRules:
         threshold=state["threshold"],
         budget=_decode_budget(state.get("budget")),
         prices=_decode_prices(state["prices"]) if "prices" in state else None,
+        missing=check_missing(state.get("missing", "refuse")),
     )
 
 

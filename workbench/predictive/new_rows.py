@@ -1,11 +1,13 @@
 """New rows, as a data frame or as a mapping from input names to values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
+from workbench.core.arrays import Bools, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.labels import as_pandas
 
@@ -40,6 +42,42 @@ def with_index_levels(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame, with each named level of its index as a column too."""
     names = [x for x in frame.index.names if isinstance(x, str) and x not in frame]
     return frame.assign(**{x: frame.index.get_level_values(x) for x in names}) if names else frame
+
+
+def missing_by_column(new: NewData, columns: Collection[Hashable]) -> dict[Hashable, Bools]:
+    """The rows that lack each of some columns, or a mapping's matrices, if any rows do."""
+    frame, found = with_index_levels(as_frame(new)), {}
+    for name in dict.fromkeys(columns):
+        if name in frame:
+            found[name] = frame[name].isna().to_numpy()
+        elif isinstance(new, Mapping) and name in new:
+            values = new[str(name)]
+            cells = pd.isna(values.toarray() if issparse(values) else as_pandas(values))
+            found[name] = np.asarray(cells).reshape(len(frame), -1).any(axis=1)
+    return {name: rows for name, rows in found.items() if rows.any()}
+
+
+def take_new_rows(new: NewData, positions: Ints) -> NewData:
+    """Some of the rows, in the same form and with their labels.
+
+    A column that only its missing values made one of objects gets its own type back.
+    """
+    frame = as_frame(new)
+    some = frame.iloc[positions]
+    for name in frame.columns[(frame.dtypes == "object") & frame.isna().any()]:
+        some[name] = some[name].infer_objects()
+    if not isinstance(new, Mapping):
+        return some
+
+    def take(values: Any) -> Any:
+        if issparse(values):
+            return values.tocsr()[positions]
+        if isinstance(values := as_pandas(values), pd.DataFrame):
+            return values.iloc[positions].set_axis(some.index)
+        rows = np.asanyarray(values)[positions]
+        return pd.DataFrame(rows, some.index) if rows.ndim == 2 else rows
+
+    return {name: some[name] if name in some else take(x) for name, x in new.items()}
 
 
 def training_positions(training: pd.Index, new: pd.Index) -> Any:

@@ -21,6 +21,7 @@ from workbench.distributions.conditional import ClassDistribution
 from workbench.parallel.threads import thread_map
 from workbench.predictive import plots, summaries, supplied
 from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock, cut_into_blocks
+from workbench.predictive.incomplete_rows import IncompleteRows
 from workbench.predictive.joint_draws import MOST_DRAWS, JointDraws, draws_array
 from workbench.predictive.recodings import RecodedOutcome
 
@@ -53,6 +54,7 @@ class Predictive:
         recoded: Internal: how the model's outcome was made from a column, if it was recoded.
         by_action: Internal: each action's own predictive, where the action changes the outcome.
         numbered: Internal: whether the rows came with no labels, and were numbered from 0.
+        incomplete: Internal: the further rows of the batch, which lack an input and are left out.
 
     The constructor, and every member that is marked as internal, may change in any release.
     """
@@ -74,6 +76,7 @@ class Predictive:
     censoring: Censoring | None = None
     recoded: RecodedOutcome | None = None
     by_action: Mapping[Hashable, "Predictive"] = field(default_factory=dict)
+    incomplete: IncompleteRows | None = None
 
     @classmethod
     def from_probabilities(
@@ -403,6 +406,25 @@ class Predictive:
         """Internal: ``probabilities`` as an array, computed once and not to be changed."""
         return self.map_rows(RowBlock.probabilities)
 
+    @property
+    def batch_index(self) -> pd.Index:
+        """Internal: the labels of all of the batch's rows, with any that are incomplete."""
+        return self.index if self.incomplete is None else self.incomplete.inputs.index
+
+    @property
+    def is_complete(self) -> Bools:
+        """Internal: whether each of those is among this predictive's rows."""
+        return np.ones(len(self), bool) if self.incomplete is None else ~self.incomplete.mask
+
+    @property
+    def batch_clusters(self) -> Ints | None:
+        """Internal: the ``clusters`` of all of the batch's rows."""
+        return self.clusters if self.incomplete is None else self.incomplete.clusters
+
+    def of_complete_rows(self, values: Any, what: str) -> Any:
+        """Internal: cut down what a user gave for each of the batch's rows to these rows."""
+        return values if self.incomplete is None else self.incomplete.leave_out(values, what)
+
     def joint_draws(self, n: int, of: Drawn, seed: int | None) -> JointDraws:
         """Internal: what ``draws`` gives, to be read a block of rows at a time."""
         check_choice("of", of, ("outcome", "mean"))
@@ -489,6 +511,7 @@ class Predictive:
             censoring=self.censoring and self.censoring.take(positions),
             model_weights=shares if shares.shape[1] == 1 else shares[:, positions],
             by_action={action: own.take(positions) for action, own in self.by_action.items()},
+            incomplete=None,
         )
 
     def map_rows(self, work: Callable[[RowBlock], Floats], width: int = 1) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from workbench.core.arrays import Floats, Ints
-from workbench.core.errors import listing
+from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
 from workbench.numerics.row_weights import EQUAL_WEIGHTS, RowWeights
 from workbench.predictive.predictive import Predictive
@@ -23,6 +23,11 @@ def prevalence_weights(predictive: Predictive, y: object) -> tuple[RowWeights, F
     classes, new, old = predictive.classes, predictive.prevalence, predictive.trained_prevalence
     if classes is None or new is None or old is None:
         return EQUAL_WEIGHTS, ()
+    if predictive.incomplete is not None:
+        raise WorkbenchError(
+            "The predictions are for another prevalence, to which rows with missing inputs can't "
+            "be weighted. Leave those rows out."
+        )
     codes: Ints = predictive.encode_outcomes(y).astype(int)
     counts, is_new = np.bincount(codes, minlength=len(classes)), predictive.origin == "new"
     seen = counts / len(codes)

@@ -66,6 +66,12 @@ def compare_policies(
         )
     models = {id(m): m for _, own in others for m in own.ensemble.models.values()}.values()
     by_action = None
+    masks = (own.problem.predictive.is_complete for own in solutions.values())
+    if first.interventions and any((mask != rows.is_complete).any() for mask in masks):
+        raise WorkbenchError(
+            "One model scores every policy with interventions, and these lack inputs in different "
+            "rows. Leave out the rows with missing inputs."
+        )
     if assignment := first.rows.assignment(test, decided[leader], propensity, confounders, models):
         # One model scores every policy, so that equal actions cost the same. The closest serves.
         distinct = {id(own.ensemble): solutions[name] for name, own in policies.items()}
@@ -75,7 +81,7 @@ def compare_policies(
         )
         by_action = min(each, key=lambda own: own.squared_error)
     costs = {name: realised_cost(name, own, by_action) for name, own in decided.items()}
-    return rank_costs(costs, rows.clusters, methods.pop())
+    return rank_costs(costs, rows.batch_clusters, methods.pop())
 
 
 def _question(policy: Policy) -> tuple[Any, ...]:
@@ -84,8 +90,10 @@ def _question(policy: Policy) -> tuple[Any, ...]:
 
 def _check_same_rows(name: str, rows: Predictive, reference: Predictive) -> None:
     assert rows.observed is not None and reference.observed is not None
+    own, theirs = rows.is_complete, reference.is_complete
     if not (
-        rows.index.equals(reference.index) and same_outcomes(rows.observed, reference.observed)
+        rows.batch_index.equals(reference.batch_index)
+        and same_outcomes(rows.observed[theirs[own]], reference.observed[own[theirs]])
     ):
         raise WorkbenchError(
             f"{name!r} is scored on other rows or outcomes than the first policy. Make them from "

@@ -1,6 +1,7 @@
 """The average that users hold, from which they make policies."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from workbench.core.findings import gather
@@ -10,7 +11,7 @@ from workbench.decision.limits.budget import Budget
 from workbench.decision.losses.base import Loss, check_loss
 from workbench.decision.losses.costs import Cost
 from workbench.decision.losses.risk_measures import RiskMeasure
-from workbench.decision.policy.rules import PolicyRules
+from workbench.decision.policy.rules import Missing, PolicyRules
 from workbench.display.result import record
 from workbench.workflow.average import ModelAverage
 from workbench.workflow.policy import Policy
@@ -31,6 +32,7 @@ class Ensemble(ModelAverage):
         abstain_outside: bool = False,
         budget: Budget | None = None,
         interventions: Mapping[Any, Mapping[Any, Any]] | None = None,
+        missing: Missing = "refuse",
     ) -> Policy:
         """A rule that acts on this mixture's predictions.
 
@@ -40,6 +42,8 @@ class Ensemble(ModelAverage):
             interventions: For actions that change the outcome, the inputs that each one sets:
                 ``{action: {column: value}}``. Without them, the outcome must not depend on the
                 action.
+            missing: ``"abstain"`` abstains on the rows that lack a value which a model or a cost
+                needs, and decides the rest. By default, one such row refuses the batch.
 
         Returns:
             A ``Policy``, which decides, and can be assessed, certified and saved.
@@ -51,7 +55,7 @@ class Ensemble(ModelAverage):
         """
         loss = check_loss(loss)
         rules = PolicyRules(abstain, risk, capacity, min_p_best, abstain_outside, budget=budget)
-        rules = rules.validate()
+        rules = replace(rules, missing=missing).validate()
         members = self.members()  # One that can't predict is refused now, not at a decision.
         settings, findings = None, self.findings
         if interventions is not None:

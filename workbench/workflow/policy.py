@@ -15,6 +15,7 @@ from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Findings, gather
 from workbench.decision.analysis.assessment import Assessment
+from workbench.decision.decide import abstain_on_all
 from workbench.decision.interventions.doubly_robust import assess_doubly_robust
 from workbench.decision.interventions.propensities import Assignment
 from workbench.decision.interventions.settings import Interventions
@@ -23,7 +24,7 @@ from workbench.decision.losses.risk_measures import require_separate_rows
 from workbench.decision.policy.certificate import Certificate, certify, check_claim, renew_findings
 from workbench.decision.policy.error_control import candidate_thresholds
 from workbench.decision.policy.region_plot import plot_regions
-from workbench.decision.policy.rules import PolicyRules
+from workbench.decision.policy.rules import Missing, PolicyRules, check_missing
 from workbench.decision.policy.tied_rows import rows_for_pricing
 from workbench.decision.policy.training_summary import (
     CrossValidatedAssessment,
@@ -65,12 +66,14 @@ class Policy(Result):
         *,
         new_groups: Collection[str] = (),
         given: NewData | None = None,
+        missing: Missing | None = None,
     ) -> Decisions:
         """An action for each new row. The rows are one batch, within which the limits hold.
 
         Args:
             new, new_groups, given: As for ``Ensemble.predict``. ``new`` may also be the ensemble's
                 forecast.
+            missing: ``"refuse"`` or ``"abstain"``, in place of the policy's own choice.
 
         Returns:
             ``Decisions``, whose ``table`` has each row's action and expected loss.
@@ -80,7 +83,13 @@ class Policy(Result):
             [200.0, 100.0]
         """
         rows = GivenRows.read(given, self.summary.outcome_columns if self.summary else ())
-        return self.rules.decide(self.rows.predict(new, new_groups, rows), self.loss)
+        missing = self.rules.missing if missing is None else check_missing(missing)
+        found = self.rows.predict_complete(new, new_groups, rows, missing)
+        if isinstance(found, Predictive):
+            return self.rules.decide(found, self.loss)
+        classes = next(iter(self.ensemble.members().values())).outcome.classes
+        bound = self.loss.bind(classes, pd.DataFrame(columns=self.rows.cost_columns, dtype=float))
+        return abstain_on_all(found, bound, self.rules, self.findings)
 
     def assess(
         self,
@@ -197,7 +206,7 @@ class Policy(Result):
         if new is None:
             rows = rows_for_pricing(self.rows.held_out_rows, self.rows.final())
         else:
-            rows = self.rows.predict(new, new_groups)
+            rows = self.rows.predict_some(new, new_groups)
         rules, findings = self.rules.priced(rows, self.loss, batch)
         summary = self.summary
         if summary is not None:
@@ -325,7 +334,7 @@ class Policy(Result):
     @cached_property
     def rows(self) -> PolicyRows:
         """Internal. The predictions that the policy decides on."""
-        parts = self.findings, self.interventions, self.summary, self.rules.abstain_outside
+        parts = self.findings, self.interventions, self.summary, self.rules, self.loss
         return PolicyRows(self.ensemble, *parts)
 
     def decide_labelled(
@@ -339,7 +348,8 @@ class Policy(Result):
         """Internal. The decisions that ``assess`` scores, of test rows or of held-out ones."""
         if test is not None:
             rows = self.rows.test_rows(test, y, groups, new_groups)
-            return self.rules.decide_in_batches(rows, self.loss, np.arange(len(rows)), batch)
+            order = np.arange(len(rows.batch_index))
+            return self.rules.decide_in_batches(rows, self.loss, order, batch)
         if y is not None or groups is not None or new_groups:
             raise WorkbenchError("y, groups and new_groups describe test rows. Give those too.")
         return self._held_out_decisions if batch is None else self._decide_held_out(batch)

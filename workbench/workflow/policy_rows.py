@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from workbench.comparison.by_loss import final_rows
@@ -17,17 +18,24 @@ from workbench.decision.interventions.checks import training_rows
 from workbench.decision.interventions.confounders import find_assignment, refuse_propensities
 from workbench.decision.interventions.propensities import Assignment
 from workbench.decision.interventions.settings import Interventions, predict_rows
+from workbench.decision.losses.base import Loss
+from workbench.decision.losses.costs import cost_columns
+from workbench.decision.policy.complete_rows import predict_complete_rows
 from workbench.decision.policy.labelled_rows import are_training_rows, find_outcomes, read_column
+from workbench.decision.policy.rules import Missing, PolicyRules
 from workbench.decision.policy.training_summary import (
+    MISSING_NOT_ASSESSED,
     OUTSIDE_NOT_ASSESSED,
     TrainingSummary,
 )
 from workbench.decision.result import Decisions
 from workbench.predictive.given.rows import GivenRows
+from workbench.predictive.incomplete_rows import NO_COMPLETE_ROWS, IncompleteRows
 from workbench.predictive.mixture import drop_negligible
-from workbench.predictive.new_rows import NewData, RowChange, as_frame
+from workbench.predictive.new_rows import NewData, RowChange, as_frame, take_new_rows
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.average import ModelAverage
+from workbench.workflow.fit import predict_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +46,8 @@ class PolicyRows:
     findings: Findings
     interventions: Interventions | None
     summary: TrainingSummary | None
-    abstain_outside: bool
+    rules: PolicyRules
+    loss: Loss
 
     def predict(
         self, new: NewData | Predictive, new_groups: Collection[str], given: GivenRows | None = None
@@ -61,6 +70,45 @@ class PolicyRows:
         own = (finding for finding in self.findings if finding not in self.ensemble.findings)
         return replace(predictive, findings=gather(own, predictive.findings))
 
+    def predict_complete(
+        self,
+        new: NewData | Predictive,
+        new_groups: Collection[str],
+        given: GivenRows | None,
+        missing: Missing,
+    ) -> Predictive | IncompleteRows:
+        """As ``predict``, for the rows that have their inputs, or else only the incomplete rows."""
+        predict = partial(self.predict, new_groups=new_groups, given=given)
+        refused = partial(self._refused_columns, new_groups=new_groups)
+        return predict_complete_rows(new, predict, refused, self.cost_columns, missing == "abstain")
+
+    def predict_some(self, new: NewData, new_groups: Collection[str]) -> Predictive:
+        """The same under the policy's own rule, where some row must be complete."""
+        found = self.predict_complete(new, new_groups, None, self.rules.missing)
+        if not isinstance(found, Predictive):
+            raise WorkbenchError(f"{found.finding().message} {NO_COMPLETE_ROWS}")
+        return found
+
+    @cached_property
+    def cost_columns(self) -> list[Hashable]:
+        """The columns that the loss, the rules and the actions read, less any that those set."""
+        names, changes = list(cost_columns((self.loss, self.rules.columns))), self.interventions
+        if changes is not None:
+            names = [name for name in names if name not in changes.columns] + changes.sources
+        return list(dict.fromkeys(names))
+
+    def _refused_columns(self, new: NewData, new_groups: Collection[str]) -> list[Hashable]:
+        """The columns whose missing values a model with weight refuses, under any action."""
+        changes, names = self.interventions, list[Hashable]()
+        for action in changes.settings if changes else [None]:
+            for model in self.ensemble.members().values():
+                try:
+                    rows = changes.apply(action, new) if changes else new
+                    predict_each([model], rows, new_groups, None)
+                except WorkbenchError as error:  # Any other cause is raised with the complete rows.
+                    names += error.missing
+        return names
+
     def test_rows(
         self, test: NewData, y: Any, groups: Any, new_groups: Collection[str]
     ) -> Predictive:
@@ -71,15 +119,21 @@ class PolicyRows:
             if observed is None:
                 observed = find_outcomes(models, frame, self.outcome_columns)
             test = {key: values for key, values in test.items() if key != observed.name}
-        predictive = self.predict(test, new_groups)
+        predictive = self.predict_some(test, new_groups)
+        clusters = (
+            None if groups is None else pd.factorize(read_column(groups, frame, "The group"))[0]
+        )
+        if (incomplete := predictive.incomplete) is not None:
+            predictive = replace(predictive, incomplete=replace(incomplete, clusters=clusters))
+            complete = np.flatnonzero(predictive.is_complete)
+            frame = as_frame(take_new_rows(frame, complete))
+            observed = None if observed is None else observed.iloc[complete]
+            clusters = None if clusters is None else pd.factorize(clusters[complete])[0]
         if (observed := predictive.true_outcomes(observed)) is None:
             observed = find_outcomes(models, frame, self.outcome_columns)
         seen = predictive.origin == "training"
         if self.ensemble.compared is not None:
             seen = are_training_rows(models, frame, observed, seen)
-        clusters = (
-            None if groups is None else pd.factorize(read_column(groups, frame, "The group"))[0]
-        )
         origin: Any = "training" if seen else "new"
         return replace(predictive, observed=observed, origin=origin, clusters=clusters)
 
@@ -90,7 +144,8 @@ class PolicyRows:
 
     def predict_held_out(self, change: RowChange | None) -> Predictive:
         """The cross-validated rows, after any change to their inputs."""
-        average, notes = self.ensemble, [OUTSIDE_NOT_ASSESSED] * self.abstain_outside
+        average, notes = self.ensemble, [OUTSIDE_NOT_ASSESSED] * self.rules.abstain_outside
+        notes += [MISSING_NOT_ASSESSED] * (self.rules.missing == "abstain")
         predictive = held_out_average(self.compared, average.method or average.weights, change)
         own = drop_negligible(predictive.findings, average.weights)
         return replace(predictive, findings=merge_across_models(gather(self.findings, own, notes)))
@@ -116,6 +171,9 @@ class PolicyRows:
             return None
         frame = self.predict_held_out(None).inputs if test is None else as_frame(test)
         problem, models = decisions.solution.problem, [*self.ensemble.models.values(), *others]
+        if frame is not None and (incomplete := problem.predictive.incomplete):
+            frame = as_frame(take_new_rows(frame, np.flatnonzero(~incomplete.mask)))
+            propensity = incomplete.leave_out(propensity, "The propensity")
         return find_assignment(self.interventions, frame, problem, models, propensity, confounders)
 
     def training_inputs(self, cure: str) -> pd.DataFrame:

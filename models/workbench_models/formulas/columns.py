@@ -55,7 +55,8 @@ def complete_columns(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     if gaps:
         raise WorkbenchError(
             f"Values are missing from column {'; '.join(gaps[:10])}. Fill them in or leave those "
-            'rows out. In fitting, missing="drop" leaves them out of every model alike.'
+            'rows out. In fitting, missing="drop" leaves them out of every model alike.',
+            missing=frame.columns[frame.isna().any()],
         )
     return frame
 

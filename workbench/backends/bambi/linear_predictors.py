@@ -18,6 +18,7 @@ from workbench.backends.bambi.groups import GroupingFactor
 from workbench.backends.bambi.rows import FormulaRows
 from workbench.backends.bambi.smooths import SmoothBasis
 from workbench.core.arrays import Floats
+from workbench.core.errors import call_each
 
 ROW_DIM = "__obs__"  # Bambi's name.
 CENTRED = "{}_centered"
@@ -119,7 +120,8 @@ def predictor_means(spec: Any, parameter: Any) -> dict[str, Floats]:
 
 
 def _design(formula_terms: list[Any], centre: Floats | float, rows: FormulaRows) -> Floats:
-    return np.asarray(np.hstack([rows.design(term) for term in formula_terms]) - centre)
+    parts = call_each({i: partial(rows.design, term) for i, term in enumerate(formula_terms)})
+    return np.asarray(np.hstack(list(parts.values())) - centre)
 
 
 def _row_products(design: Any, coefficients: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from workbench.backends.bambi.response import BambiResponse
 from workbench.backends.bambi.rows import Expression, FormulaRows
 from workbench.backends.bambi.snapshot import components_of, formula_terms, snapshot
 from workbench.backends.bambi.training import TrainingData
-from workbench.core.errors import WorkbenchError, listing
+from workbench.core.errors import WorkbenchError, call_each, listing
 from workbench.core.findings import Finding, Findings, gather
 from workbench.core.labels import as_pandas
 from workbench.display.result import View
@@ -130,7 +130,7 @@ class BuiltBambiModel:
         self._require_one_outcome()
         new, own = with_index_levels(new), self.predictors
         rows = FormulaRows(self.training, new)
-        inputs = {name: compute(rows) for name, compute in own.inputs.items()}
+        inputs = call_each({name: partial(compute, rows) for name, compute in own.inputs.items()})
         numbers = {
             name: (self.training.read_alike(new, name).to_numpy(float), known)
             for name, known in self._ranges.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from formulae.terms.call_utils import CallVarsExtractor
 from workbench.backends.bambi.snapshot import components_of
 from workbench.backends.bambi.training import TrainingData
 from workbench.core.arrays import Floats
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, call_each
 from workbench_models.formulas.columns import describe_rows
 from workbench_models.formulas.levels import as_label, known_level_codes
 
@@ -95,8 +96,8 @@ class FormulaRows:
     def _read(self, names: Collection[str]) -> pd.DataFrame:
         """Only the model's own columns, as a spare one could hide a variable of the scope."""
         own = [name for name in self.training.own if name in names]
-        columns = {name: self.training.read_alike(self.new, name).array for name in own}
-        return pd.DataFrame(columns, range(len(self.index)))
+        columns = call_each({x: partial(self.training.read_alike, self.new, x) for x in own})
+        return pd.DataFrame({name: x.array for name, x in columns.items()}, range(len(self.index)))
 
     def _row_by_row(
         self, name: str, function: Callable[[pd.DataFrame], Any], names: Collection[str], old: Any

@@ -92,7 +92,12 @@ class GenericFit(Adapter):
     def predict(self, new: NewData) -> Predictive:
         frame = as_frame(new)
         inputs = model_inputs(self.candidate, frame)
-        predictive = checked_prediction(self.fitted, inputs.copy(deep=False))
+        try:
+            predictive = checked_prediction(self.fitted, inputs.copy(deep=False))
+        except WorkbenchError as error:
+            gaps = (name for name in inputs.columns[inputs.isna().any()] if name in self.frame)
+            error.missing = tuple(name for name in gaps if self._refuses_missing(name))
+            raise
         outside, warnings = check_extrapolation(self._with_ranges(inputs), frame.index)
         prevalence, shares = predictive.prevalence, self.outcome.class_shares()
         if prevalence is not None:  # The model moved its predictions to these shares.
@@ -157,6 +162,16 @@ class GenericFit(Adapter):
         if len(self.candidate.inputs or self.frame.columns) > _MOST_PROBED_COLUMNS:
             return False
         return self.remember(("ignores", column), partial(self._shuffling_changes_nothing, column))
+
+    def _refuses_missing(self, column: Hashable) -> bool:
+        """Whether it fails on training rows once some lack the column. Its code can't tell us."""
+        rows = model_inputs(self.candidate, spread_rows(self.frame)).copy()
+        rows[column] = rows[column].mask(np.arange(len(rows)) % 2 == 0)
+        try:
+            checked_prediction(self.fitted, rows)
+        except WorkbenchError:
+            return True
+        return False
 
     def _shuffling_changes_nothing(self, column: Hashable) -> bool:
         rows = model_inputs(self.candidate, spread_rows(self.frame))

@@ -61,7 +61,7 @@ class HandWrittenFit(PyMCFit, Forecasting):
         try:
             found = self._predict(new, new_groups)
         except WorkbenchError as error:
-            raise WorkbenchError(reword(str(error))) from error.__cause__
+            raise WorkbenchError(reword(str(error)), missing=error.missing) from error.__cause__
         findings = tuple(replace(x, message=reword(x.message)) for x in found.findings)
         return replace(found, findings=findings)
 

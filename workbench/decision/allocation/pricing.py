@@ -41,7 +41,10 @@ def learn_prices(
     """
     options, _, relaxed = relax_limits(solution, labels, limits)
     found, used = _raise_until_met(options, limits, relaxed, list(per_row))
-    rows, clusters = used.shape[1], solution.problem.predictive.clusters
+    if (missing := solution.missing) is not None:
+        places = [np.full(missing.rows.count, label == ABSTAIN) for label in (None, *labels)]
+        used = missing.rows.merge(used, np.vstack([*places, missing.uses]))
+    rows, clusters = used.shape[1], solution.problem.predictive.batch_clusters
     by_limit, findings = {}, []
     for label, limit in per_row.items():
         is_budget = solution.budget is not None and label == BUDGET

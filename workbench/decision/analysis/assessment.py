@@ -99,6 +99,24 @@ class RealisedLosses:
         largest = (self.extremes or self.span)[1]
         return np.asarray(largest if np.isfinite(largest).all() else self.values.max())
 
+    def over_batch(self, solution: Solution) -> "RealisedLosses":
+        """With the rows that lack an input too, at the cost of abstaining."""
+        if solution.missing is None:
+            return self
+        costs = solution.missing.known_costs()
+
+        def widen(ends: tuple[float, float]) -> tuple[float, float]:
+            return min(ends[0], float(costs.min())), max(ends[1], float(costs.max()))
+
+        return replace(
+            self,
+            values=solution.batch_losses(self.values),
+            clusters=solution.missing.rows.clusters,
+            span=widen(self.span),
+            extremes=self.extremes and widen(self.extremes),
+            bounds=widen(self.bounds),
+        )
+
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """A confidence interval for the long-run loss."""
         low, high = mean_interval(
@@ -119,7 +137,7 @@ def assess_solution(solution: Solution, y: Any, findings: Findings) -> Assessmen
 def assess_losses(solution: Solution, losses: RealisedLosses, findings: Findings) -> Assessment:
     """Summarise a solution's realised losses, and add to its ``findings``."""
     predictive = solution.problem.predictive
-    promised = losses.weights.mean(solution.chosen("expected"))
+    promised = losses.weights.mean(solution.batch_losses(solution.chosen("expected")))
     findings += losses.findings + _few_events(losses) + _broken_promise(losses, promised)
     if predictive.origin == "training":
         message = (
@@ -132,8 +150,8 @@ def assess_losses(solution: Solution, losses: RealisedLosses, findings: Findings
         se=losses.se,
         interval=losses.interval(),
         promised=promised,
-        abstained=losses.weights.mean(solution.abstained),
-        pointwise=pd.Series(losses.values, predictive.index, name="loss"),
+        abstained=losses.weights.mean(solution.over_batch(solution.abstained, True)),
+        pointwise=pd.Series(losses.values, predictive.batch_index, name="loss"),
         findings=gather(findings),
     )
 
@@ -158,8 +176,9 @@ def realised_losses(
     predictive = solution.problem.predictive
     losses, findings = uncensored_losses(solution.realised_loss, predictive, outcomes)
     if predictive.classes is None:
-        return replace(_number_losses(solution, losses, outcomes, weights), findings=findings)
-    return _class_losses(solution, losses, outcomes, weights)
+        found = replace(_number_losses(solution, losses, outcomes, weights), findings=findings)
+        return found.over_batch(solution)
+    return _class_losses(solution, losses, outcomes, weights).over_batch(solution)
 
 
 def _class_losses(

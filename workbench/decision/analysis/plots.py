@@ -28,6 +28,8 @@ def loss_by_action(solution: Solution, row: Hashable | None, ax: Axes | None) ->
         solution = replace(solution, problem=neutral, options=options)
     problem, index = solution.problem, solution.problem.predictive.index
     if row is not None and row not in index:
+        if row in problem.predictive.batch_index:
+            raise WorkbenchError(f"The row {row!r} lacks an input, so it has no losses to draw.")
         raise WorkbenchError(f"The decisions have no row labelled {row!r}.")
     ax, risk = get_axes(ax), problem.risk
     ax.set_ylabel("expected loss" if risk is NEUTRAL else f"loss under {risk.call}")
@@ -39,8 +41,8 @@ def loss_by_action(solution: Solution, row: Hashable | None, ax: Axes | None) ->
     rows = np.unique(np.linspace(0, len(index) - 1, _MOST_ROWS).astype(int))
     few = problem.bound.actions is not None and len(problem.bound.actions) <= len(COLOURS)
     (_plot_every_action if few else _plot_best_actions)(solution, rows, ax)
-    if len(rows) < len(index):
-        ax.set_title(f"{len(rows)} of {len(index):,} rows")
+    if len(rows) < (whole := len(problem.predictive.batch_index)):
+        ax.set_title(f"{len(rows)} of {whole:,} rows")
     return ax
 
 

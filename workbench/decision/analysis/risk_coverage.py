@@ -63,7 +63,7 @@ class RiskCoverage(Result):
     def _lines_at(self, shares: Floats) -> pd.DataFrame:
         """The first lines of the table that reach each share of the rows."""
         lines = np.searchsorted(self.table.coverage, shares - 1e-12)
-        return self.table.iloc[np.unique(lines)]
+        return self.table.iloc[np.unique(lines.clip(max=len(self.table) - 1))]
 
     def view(self) -> View:
         """The curve at every tenth of the rows."""
@@ -86,8 +86,9 @@ def risk_coverage(solution: Solution, y: Any, findings: Findings) -> RiskCoverag
     def running_mean(values: Floats) -> Floats:
         return np.asarray(ordered.apply(values[order]).cumsum() / np.where(counts, counts, np.nan))
 
+    complete = len(predictive) / len(predictive.batch_index)  # The others can never act.
     columns = {
-        "coverage": counts / counts[-1],
+        "coverage": complete * counts / counts[-1],
         "threshold": saving[order],
         "promised": running_mean(solution.best("expected")),
     }
@@ -107,6 +108,6 @@ def risk_coverage(solution: Solution, y: Any, findings: Findings) -> RiskCoverag
     # Rows with the same saving can't be told apart, so the curve has no point between them.
     table = pd.DataFrame(columns)[~solution.options.unsolved[order]]
     table = table.drop_duplicates("threshold", keep="last")
-    acted = 1 - weights.mean(solution.abstained)
+    acted = complete * (1 - weights.mean(solution.abstained))
     findings = gather(findings, notes)
     return RiskCoverage(table=table.reset_index(drop=True), _share_acted=acted, findings=findings)

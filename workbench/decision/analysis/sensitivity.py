@@ -90,7 +90,7 @@ def thresholds(solution: Solution, findings: Findings) -> Ranges:
 def _bands_in_batch(solution: Solution) -> pd.DataFrame:
     """The range of probabilities among the rows that got each action, unless a rule gave it."""
     p = solution.problem.predictive.probability_matrix[:, 1]
-    rows = pd.DataFrame({"action": solution.table().action.array, "p": p})
+    rows = pd.DataFrame({"action": solution.solved_table().action.array, "p": p})
     rows = rows[(solution.reason <= COST) | (solution.reason == CAPACITY)]
     ranges = rows.groupby("action", sort=False, dropna=False).p.agg(low="min", high="max")
     return ranges.sort_values("low").reset_index()
@@ -174,6 +174,7 @@ def cost_ranges(
         ranges = _cell_range(solution, action, outcome)
     # A row that abstains by rule does so at any cost.
     low, high = np.where((solution.reason > COST)[:, None], [-np.inf, np.inf], ranges).T
+    low, high = solution.over_batch(low, -np.inf), solution.over_batch(high, np.inf)
     cost = repr(action) + ("" if outcome is None else f" when the outcome is {outcome!r}")
     title = f"Each row's action stays best while the cost of {cost} lies in this range"
     if solution.caps is not None or solution.charges is not None:

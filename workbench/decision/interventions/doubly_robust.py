@@ -90,13 +90,19 @@ class ActionCosts:
         losses[acts] = self.scores[actions, acts]
         findings = self.findings + self._poor_overlap(actions, acts)
         clusters, unbounded = self.problem.predictive.clusters, (-np.inf, np.inf)
-        return RealisedLosses(losses, clusters, unbounded, None, EQUAL_WEIGHTS, findings=findings)
+        found = RealisedLosses(losses, clusters, unbounded, None, EQUAL_WEIGHTS, findings=findings)
+        return found.over_batch(solution)
 
-    def against_each_action(self, losses: Floats) -> tuple[pd.DataFrame, Findings]:
+    def against_each_action(
+        self, solution: Solution, losses: Floats
+    ) -> tuple[pd.DataFrame, Findings]:
         """What one action for all would cost, and how much more than the policy's ``losses``."""
-        rows, clusters = np.arange(len(losses)), self.problem.predictive.clusters
+        rows, clusters = np.arange(self.scores.shape[1]), self.problem.predictive.batch_clusters
         labels, lines, findings = self.problem.bound.actions or (), {}, []
-        for action, scores in enumerate(self.scores):
+        if solution.missing is not None:
+            message = "Under one action for every row, those with a missing input still abstain."
+            findings.append(Finding("missing-inputs", "note", message))
+        for action, scores in enumerate(solution.batch_losses(self.scores)):
             actions, prefix = np.full(len(rows), action), f"For {labels[action]!r} in every row"
             if cause := self._why_unknown(actions, rows):
                 findings.append(
@@ -160,7 +166,7 @@ def assess_doubly_robust(
     """What decisions that change the outcome would have cost, beside each single action."""
     costs = ActionCosts.estimate(solution.problem, solution.encode_outcomes(y), assignment)
     found = assess_losses(solution, costs.of_solution(solution), findings)
-    baselines, notes = costs.against_each_action(found.pointwise.to_numpy())
+    baselines, notes = costs.against_each_action(solution, found.pointwise.to_numpy())
     # The largest score is a weighted error, and not a costly event.
     own = (finding for finding in found.findings if finding.code != "few-costly-events")
     return replace(found, baselines=baselines, findings=gather(own, notes))

@@ -1,7 +1,7 @@
 """A cost: one number, or a column of the rows that are being decided."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,18 @@ def cost_by_row(cost: Cost, inputs: pd.DataFrame | None) -> Floats:
     if (bad := ~np.isfinite(values)).any():
         raise WorkbenchError(f"{what} is infinite in the rows {listing(inputs.index[bad])}.")
     return values
+
+
+def cost_columns(part: Any) -> Iterator[Hashable]:
+    """The names of the columns in some costs or a loss, found by walking through its fields."""
+    if isinstance(part, Column):
+        yield part.name
+    elif isinstance(part, tuple):
+        for inner in part:
+            yield from cost_columns(inner)
+    elif is_dataclass(part):
+        yield from cost_columns(tuple(getattr(part, field.name) for field in fields(part)))
+        yield from getattr(part, "columns", ())  # A user's function names its own.
 
 
 def negate(cost: Cost) -> Cost:

@@ -11,17 +11,28 @@ from workbench.decision.allocation.budgets import gap_findings
 from workbench.decision.losses.risk_measures import TotalCVaR
 from workbench.decision.result import Decisions, without_close_calls
 from workbench.decision.solve.options import OptionTable
+from workbench.predictive.incomplete_rows import IncompleteRows
 from workbench.predictive.predictive import Predictive
 
 
 def decide_in_batches(
-    decide: Callable[[Predictive], Decisions], alone: Decisions, order: Ints, size: int
+    decide: Callable[[Predictive | IncompleteRows], Decisions],
+    alone: Decisions,
+    order: Ints,
+    size: int,
 ) -> Decisions:
     """Decide again the rows that were decided ``alone``, in ``order`` and ``size`` at a time."""
-    batches = [order[start : start + size] for start in range(0, len(order), size)]
-    parts, findings = [], dict[str, Finding]()
-    for rows in batches:
-        batch = decide(alone.solution.problem.predictive.take(rows))
+    predictive = alone.solution.problem.predictive
+    places = alone.solution.over_batch(np.arange(len(predictive)), -1)
+    batches, parts, findings = [], [], dict[str, Finding]()
+    for rows in (order[start : start + size] for start in range(0, len(order), size)):
+        complete = places[rows][places[rows] >= 0]
+        incomplete = predictive.incomplete and predictive.incomplete.take(rows)
+        if incomplete and not len(complete):
+            decide(incomplete)  # It checks the limits.
+            continue
+        batch = decide(replace(predictive.take(complete), incomplete=incomplete))
+        batches.append(complete)
         parts.append(batch.solution)
         if len(rows) == size:  # A short last batch is only an artefact of the assessment.
             findings = {f.code: f for f in without_close_calls(batch)} | findings
@@ -35,6 +46,7 @@ def decide_in_batches(
         parts[0],
         problem=alone.solution.problem,
         abstain_cost=alone.solution.abstain_cost,
+        missing=alone.solution.missing,
         options=OptionTable(**{f.name: join(tables, f.name) for f in fields(OptionTable)}),
         chosen_option=join([*parts], "chosen_option"),
         best_option=join([*parts], "best_option"),
@@ -51,4 +63,4 @@ def decide_in_batches(
     new = (finding for code, finding in findings.items() if code not in known)
     gaps = [] if isinstance(parts[0].problem.risk, TotalCVaR) else gap_findings(solution)
     found = gather(alone.findings, new, gaps)
-    return replace(alone, table=solution.table(), findings=found, solution=solution)
+    return replace(alone, table=solution.table(), findings=found, solved=solution)

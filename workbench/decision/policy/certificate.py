@@ -115,6 +115,7 @@ def certify[P](
     wrong, censored = possible_errors(
         lambda y: is_error(solution, y, tolerance), predictive, outcomes
     )
+    savings, wrong = solution.over_batch(savings, np.inf), solution.over_batch(wrong, False)
     table = run_threshold_tests(savings, wrong, thresholds(), bound, level)
     passed = table[table.passed]
     meaning = "was not the best" if tolerance is None else f"lost over {tolerance:g}"

@@ -157,6 +157,6 @@ def apply_threshold(decisions: Decisions, threshold: float, min_p_best: float | 
         table=solution.table(),
         predictive=decisions.predictive,
         findings=without_close_calls(decisions),
-        solution=solution,
+        solved=solution,
         _threshold=threshold,
     )

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
-from workbench.core.arguments import check_finite, check_whole
+from workbench.core.arguments import check_choice, check_finite, check_whole
 from workbench.core.arrays import Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings, gather
 from workbench.decision.allocation.pricing import learn_prices
-from workbench.decision.decide import DecisionRules, choose_alone, decide_rows
+from workbench.decision.decide import DecisionRules, abstain_on_all, choose_alone, decide_rows
 from workbench.decision.limits.budget import BUDGET, check_budget
 from workbench.decision.limits.capacity import row_limits
 from workbench.decision.losses.base import Loss
@@ -25,11 +25,19 @@ from workbench.decision.policy.batches import decide_in_batches
 from workbench.decision.policy.error_control import EVERY_ROW, apply_threshold
 from workbench.decision.policy.tied_rows import differ_by_ties, with_final_allocation
 from workbench.decision.result import Decisions
+from workbench.predictive.incomplete_rows import IncompleteRows
 from workbench.predictive.predictive import Predictive
 from workbench.predictive.prevalence import prevalence_weights
 
 # Gives the full-data fit's predictions of some held-out rows, where it can make them.
 type Final = Callable[[], Predictive | None]
+type Missing = Literal["refuse", "abstain"]
+
+
+def check_missing(missing: Missing) -> Missing:
+    """Refuse anything but the two ways of treating a missing input."""
+    check_choice("missing", missing, ("refuse", "abstain"))
+    return missing
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,11 +45,13 @@ class PolicyRules(DecisionRules):
     """The options of ``wb.decide``, and the ``threshold`` of a certified policy.
 
     A row acts if abstaining would save no more than ``threshold``. Uncertified, that is 0. A
-    priced policy has ``prices`` in place of its ``capacity`` and ``budget``.
+    priced policy has ``prices`` in place of its ``capacity`` and ``budget``. ``missing`` says
+    what becomes of rows that lack an input.
     """
 
     abstain: Cost | None = None  # Not a series, since a policy's rows are yet to come.
     threshold: float | None = None
+    missing: Missing = "refuse"
 
     def validate(self) -> "PolicyRules":
         """A private copy in plain numbers. What depends on the rows is checked when they come."""
@@ -60,6 +70,7 @@ class PolicyRules(DecisionRules):
             bool(self.abstain_outside),
             budget=check_budget(self.budget),
             prices=self.prices,
+            missing=check_missing(self.missing),
         )
 
     def decide(
@@ -75,7 +86,7 @@ class PolicyRules(DecisionRules):
         self, predictive: Predictive, loss: Loss, order: Ints, batch: Any
     ) -> Decisions:
         """Decide rows that stand for future batches: all at once, or ``batch`` at a time."""
-        rows = len(predictive)
+        rows = len(predictive.batch_index)
         if batch is None:
             decisions = self.decide(predictive, loss, actions_only=True)
             return replace(
@@ -90,11 +101,16 @@ class PolicyRules(DecisionRules):
         if not (self.shares_limits or of_total):
             return self.decide(predictive, loss)
 
-        def decide_batch(some: Predictive) -> Decisions:
-            return self._scaled(len(some), size).decide(some, loss, actions_only=True)
+        rules = replace(self.without_limits(), risk=None if of_total else self.risk)
+        alone = rules.decide(predictive, loss)
 
-        alone = replace(self.without_limits(), risk=None if of_total else self.risk)
-        return decide_in_batches(decide_batch, alone.decide(predictive, loss), order, size)
+        def decide_batch(some: Predictive | IncompleteRows) -> Decisions:
+            if isinstance(some, IncompleteRows):
+                bound = alone.solution.problem.bound
+                return abstain_on_all(some, bound, self._scaled(some.count, size), ())
+            return self._scaled(len(some.batch_index), size).decide(some, loss, actions_only=True)
+
+        return decide_in_batches(decide_batch, alone, order, size)
 
     def decide_held_out(
         self, rows: Predictive, final: Final, loss: Loss, order: Ints, batch: Any
@@ -140,7 +156,9 @@ class PolicyRules(DecisionRules):
                 "that as priced(batch=...)."
             )
         size = 1 if batch is None else check_whole("batch", batch)
-        alone = choose_alone(rows, loss, self._scaled(len(rows), size), actions_only=True)
+        alone = choose_alone(
+            rows, loss, self._scaled(len(rows.batch_index), size), actions_only=True
+        )
         per_row: dict[Any, float] = {
             action: min(int(cap) / size, 1) if isinstance(cap, Integral) else float(cap)
             for action, cap in (self.capacity or {}).items()
@@ -176,6 +194,8 @@ class PolicyRules(DecisionRules):
             sentences.append(f"It abstains where p_best is under {self.min_p_best:g}.")
         if self.abstain_outside:
             sentences.append("It abstains outside the training range.")
+        if self.missing == "abstain":
+            sentences.append("It abstains where an input is missing.")
         if self.risk not in (None, NEUTRAL):
             sentences.append(f"It minimises {self.risk.call}.")
         for action, cap in (self.capacity or {}).items():

@@ -72,4 +72,4 @@ def with_final_allocation(held_out: Decisions, final: Solution) -> Decisions:
         "their own outcomes. So the full-data fit chose among them, and broke ties at random."
     )
     findings = gather(held_out.findings, [Finding("ties-for-a-limit", "note", message)])
-    return replace(held_out, table=solution.table(), solution=solution, findings=findings)
+    return replace(held_out, table=solution.table(), solved=solution, findings=findings)

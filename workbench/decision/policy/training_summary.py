@@ -9,6 +9,12 @@ from workbench.core.findings import Finding
 from workbench.decision.analysis.assessment import Assessment
 from workbench.display.result import View, record
 
+MISSING_NOT_ASSESSED = Finding(
+    "missing-not-assessed",
+    "note",
+    "Held-out rows have all their inputs, so this counts no abstentions for missing ones. Test "
+    "rows like those to come would.",
+)
 OUTSIDE_NOT_ASSESSED = Finding(
     "outside-not-assessed",
     "note",

@@ -13,12 +13,12 @@ from workbench.decision.limits.budget import ABSTAIN as ABSTAIN
 from workbench.decision.limits.budget import Budget
 from workbench.decision.limits.multiplier import pick
 from workbench.decision.losses.costs import take_rows
+from workbench.decision.solve.missing_inputs import REASONS, MissingAbstentions
 from workbench.decision.solve.options import OptionTable
 from workbench.decision.solve.problem import DecisionProblem
 
-# Why a row abstains, and the codes of the reasons. Those above COST override the expected loss.
-REASONS = ("cost", "doubt", "outside", "capacity")
-ACTS, COST, DOUBT, OUTSIDE, CAPACITY = range(-1, len(REASONS))
+# The codes of the reasons why a solved row abstains. Those above COST override the expected loss.
+ACTS, COST, DOUBT, OUTSIDE, CAPACITY = range(-1, REASONS.index("missing"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,7 @@ class Solution:
         used: How much of it the rows' actions take.
         charges: Under fixed prices, what was added to each action's objective and then to
             abstaining's: actions × rows (or 1).
+        missing: The batch's further rows, which lack an input. The arrays leave them out.
     """
 
     problem: DecisionProblem
@@ -55,6 +56,7 @@ class Solution:
     budget: Budget | None = None
     used: float = 0.0
     charges: Floats | None = None
+    missing: MissingAbstentions | None = None
 
     @property
     def abstained(self) -> Bools:
@@ -95,8 +97,21 @@ class Solution:
         costs[:-1, self.forced] = np.inf
         return costs
 
+    def over_batch(self, values: Any, fill: Any) -> Any:
+        """Values by row, with ``fill`` for the batch's rows that lack an input."""
+        return values if self.missing is None else self.missing.rows.merge(values, fill)
+
+    def batch_losses(self, losses: Floats) -> Floats:
+        """Losses by row, with the cost of abstaining for those that lack an input."""
+        return self.over_batch(losses, self.missing and self.missing.known_costs())
+
     def table(self) -> pd.DataFrame:
         """The table that ``Decisions`` shows."""
+        table = self.solved_table()
+        return table if self.missing is None else self.missing.table(self.problem.bound, table)
+
+    def solved_table(self) -> pd.DataFrame:
+        """Its lines for the rows that have their inputs."""
         action, listed = self.chosen("action"), self.problem.bound.actions is not None
         columns: dict[str, Any] = {
             "action": self._labels(action) if listed else action,

@@ -47,6 +47,7 @@ class TotalLoss(Result):
     weights: Floats
     _scenarios: Scenarios
     _level: float
+    _rows: int
 
     def quantile(self, q: float) -> float:
         """The least total that isn't exceeded with probability ``q``: the value at risk.
@@ -143,7 +144,7 @@ class TotalLoss(Result):
 
     def view(self) -> View:
         """The summary, and what it was drawn from."""
-        rows, kind = self._scenarios.draws[0].rows, "joint"
+        rows, kind = self._rows, "joint"
         if self._scenarios.supplied:
             kind = "supplied"
         title = (
@@ -202,12 +203,15 @@ def total_loss(
     totals = sum(scenarios.map_blocks(block_total)) + expected[~acts].sum()
     mean, weights = float(expected.sum()), scenarios.weights
     sd, doubts = spread_of_total(solution, scenarios, totals)
-    level = _level_of(solution)
+    if solution.missing is not None:
+        fixed = float(solution.missing.known_costs().sum())
+        mean, totals = mean + fixed, totals + fixed
+    level, rows = _level_of(solution), len(solution.problem.predictive.batch_index)
     if not scenarios.supplied:
         level = min(level, 1 - _LEAST_BEYOND / len(totals))
     return TotalLoss(
         mean=mean, sd=sd, draws=totals, weights=weights, _scenarios=scenarios, _level=level,
-        findings=gather(findings, scenarios.findings, doubts),
+        _rows=rows, findings=gather(findings, scenarios.findings, doubts),
     )  # fmt: skip
 
 

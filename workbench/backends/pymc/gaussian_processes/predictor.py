@@ -135,7 +135,8 @@ def or_by_place[T](
             return by_place()
         except WorkbenchError as second:
             more = f" Nor can the rows be placed by the Gaussian process's inputs. {second}"
-            raise WorkbenchError(str(first) + more * (str(second) != str(first))) from None
+            message = str(first) + more * (str(second) != str(first))
+            raise WorkbenchError(message, missing=second.missing) from None
 
 
 class _Marginals:

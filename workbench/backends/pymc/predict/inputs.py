@@ -10,11 +10,11 @@ from scipy.sparse import issparse
 
 from workbench.backends.pymc.columns.sources import ColumnSources
 from workbench.backends.pymc.predict.requirements import RowInput
-from workbench.core.arrays import Floats, Ints
+from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
 from workbench.core.labels import as_floats, as_pandas
-from workbench.predictive.new_rows import NewData, with_index_levels
+from workbench.predictive.new_rows import NewData, missing_by_column, with_index_levels
 from workbench.predictive.recodings import LabelRecoding, NumericRecoding, RecodedOutcome, Recoding
 
 # Past the end of any table of groups, and within a 32-bit index.
@@ -45,6 +45,19 @@ class InputReader:
         frame = with_index_levels(self.frame)
         columns = [self._read_column(name, needed, i, frame) for i in range(len(needed.labels))]
         return self.check(name, needed, np.stack(columns, axis=1).reshape(-1, *shape))
+
+    def columns(self, name: str, needed: RowInput) -> list[Hashable]:
+        """The columns, or the keys of a mapping, from which an input may be read."""
+        known = (
+            x for i in range(len(needed.labels)) for x in self.sources.inputs.get((name, i), ())
+        )
+        labels = (x for own in (*needed.labels, [name]) for x in own)
+        return [*(x.column for x in known), *(x for x in labels if x not in self.sources.columns)]
+
+    def missing_within(self, columns: Collection[Hashable], refused: Bools) -> list[Hashable]:
+        """Those of the columns that have missing values, and only in the ``refused`` rows."""
+        gaps = missing_by_column(self.new, columns)
+        return [name for name, rows in gaps.items() if refused[rows].all()]
 
     def _read_column(self, name: str, needed: RowInput, i: int, frame: pd.DataFrame) -> Floats:
         known, labels = self.sources.inputs.get((name, i), ()), needed.labels[i]
@@ -101,7 +114,8 @@ class InputReader:
         if invalid.any():
             raise WorkbenchError(
                 f"The input {name!r} is missing or infinite in row "
-                f"{listing(index[invalid.any(axis=1)])}. Fill it in, or leave those rows out."
+                f"{listing(index[invalid.any(axis=1)])}. Fill it in, or leave those rows out.",
+                missing=self.missing_within(self.columns(name, needed), invalid.any(axis=1)),
             )
         must_be_whole = name in self.indexes or needed.is_discrete
         if old.dtype.kind == "f" and not must_be_whole:

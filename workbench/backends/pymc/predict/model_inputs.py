@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from workbench.backends.pymc.predict.inputs import InputReader
 from workbench.backends.pymc.predict.predictor import Predictor
 from workbench.backends.pymc.predict.requirements import RowInput
 from workbench.core.arrays import Floats
-from workbench.core.errors import WorkbenchError
+from workbench.core.errors import WorkbenchError, call_each
 from workbench.predictive.extrapolation import TrainingRange
 from workbench.predictive.new_rows import NewData
 
@@ -81,7 +81,7 @@ class ModelInputs:
 
     def read_inputs(self, reader: InputReader, needed: Mapping[str, RowInput]) -> dict[str, Floats]:
         """Some inputs in the reader's rows."""
-        return {name: reader.read(name, x) for name, x in needed.items()}
+        return call_each({name: partial(reader.read, name, x) for name, x in needed.items()})
 
     def read(
         self, new: NewData, frame: pd.DataFrame, new_groups: Collection[str]
@@ -93,7 +93,15 @@ class ModelInputs:
         reader = InputReader(new, frame, sources, self.widest.indexes, groups)
         inputs, drawn = dict[str, Floats](), set[str]()
         while True:  # To draw a missing predictor may take further inputs.
-            predictor = self.predictor(groups, drawn)
+            try:
+                predictor = self.predictor(groups, drawn)
+            except WorkbenchError as error:  # It names the inputs that can't be drawn.
+                own = self.widest.requirements.inputs if error.missing else {}
+                lacking = (
+                    reader.columns(name, x) for name, x in own.items() if name in error.missing
+                )
+                error.missing = tuple(column for columns in lacking for column in columns)
+                raise
             needed = predictor.requirements.inputs.items()
             inputs |= self.read_inputs(
                 reader, {name: x for name, x in needed if name not in inputs}

@@ -195,7 +195,8 @@ class NewRowSelector(RowSelector):
                 raise WorkbenchError(
                     f"The input {name!r} is missing in some rows, and its values depend on one "
                     "another, so they can't be drawn one by one. Fill them in, or leave those "
-                    "rows out."
+                    "rows out.",
+                    missing=[name],
                 )
             new = pt.switch(pt.isnan(new), self._draw(name, rv, axis, observed.values), new)
         return new.astype(variable.dtype)

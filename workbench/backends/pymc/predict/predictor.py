@@ -160,5 +160,6 @@ def _check_drawn(
         if odd := [x for x in drawn if x in observed and observed[x].name in parents]:
             raise WorkbenchError(
                 f"The input {listing(odd)} is missing in some rows, and a draw of it would ignore "
-                f"what {name!r} tells of it. Fill it in, or leave those rows out."
+                f"what {name!r} tells of it. Fill it in, or leave those rows out.",
+                missing=odd,
             )

@@ -212,9 +212,11 @@ class RowEncoder:
     def _lack_error(self, columns: Sequence[Hashable]) -> WorkbenchError:
         new, name = self.new, columns[0]
         if name in new.gaps:
+            read = (self.trials.columns_read(x, list(new.gaps)) for x in self.names)
             return WorkbenchError(
                 f"The input {name!r} is missing or infinite in row "
-                f"{listing(new.index[new.gaps[name]])}. Fill it in, or leave those rows out."
+                f"{listing(new.index[new.gaps[name]])}. Fill it in, or leave those rows out.",
+                missing=[column for own in read for column in own],
             )
         if name in new.mistyped:
             return WorkbenchError(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from workbench.backends.pymc.rebuild.encoder import RowEncoder
 from workbench.backends.pymc.rebuild.function import Encoding, ModelFunction
 from workbench.backends.pymc.rebuild.trials import RowsNotFound, Trials
 from workbench.core.arrays import Floats
-from workbench.core.errors import WorkbenchError, listing
+from workbench.core.errors import WorkbenchError, call_each, listing
 from workbench.predictive.recodings import NumericRecoding
 
 _ARRAY_NAME = re.compile(r"'(array \d+)(?:\[(\d+)\])?'")
@@ -108,11 +108,14 @@ class FunctionInputs(ModelInputs):
         except WorkbenchError as error:
             if not refusals and not self._varied_arrays:  # As they would be in a bare model.
                 return found | {x: _constant(needed[x], len(reader.frame)) for x in names}
+            # The function has the last word, since it may fill in what a recoding can't read.
+            missing = error.missing or [x for own in refusals.values() for x in own.missing]
             for name, refusal in refusals.items():
                 if self._is_traced(name) or isinstance(error, RowsNotFound):
-                    raise refusal from None
+                    raise WorkbenchError(str(refusal), missing=missing) from None
             cures = "".join(f" Or pass a mapping, {{{name!r}: values}}." for name in refusals)
-            raise WorkbenchError(f"{error}{cures * (len(names) == 1)}") from error.__cause__
+            message = f"{error}{cures * (len(names) == 1)}"
+            raise WorkbenchError(message, missing=missing) from error.__cause__
 
     def _encode(self, reader: InputReader, needed: Mapping[str, RowInput]) -> dict[str, Floats]:
         trials, frame, hidden = self.trials, reader.frame, [*self.outcomes]
@@ -134,16 +137,22 @@ class FunctionInputs(ModelInputs):
                 cause = f"The model's function drops row {lost}, or mixes it up with others."
             except RowsNotFound as error:
                 found, cause = Encoding({}, np.zeros(len(frame), bool)), str(error)
-        inputs, rest = {}, frame[~found.kept].drop(columns=hidden, errors="ignore")
-        for name, x in needed.items():
+        rest = frame[~found.kept].drop(columns=hidden, errors="ignore")
+
+        def read(name: str, x: RowInput) -> Floats:
             values = found.arrays.get(name, np.empty((len(frame), len(x.labels))))
             values = values.reshape(-1, *x.values.shape[1:])
-            if len(rest):
-                values[~found.kept] = self._recode(
-                    replace(reader, new=rest, frame=rest), name, cause
-                )
-            inputs[name] = reader.check(name, x, values)
-        return inputs
+            try:
+                if len(rest):
+                    dropped = replace(reader, new=rest, frame=rest)
+                    values[~found.kept] = self._recode(dropped, name, cause)
+                return reader.check(name, x, values)
+            except WorkbenchError as error:
+                refused = ~found.kept | np.isnan(values).reshape(len(frame), -1).any(axis=1)
+                error.missing = tuple(reader.missing_within(self._columns_read(name), refused))
+                raise
+
+        return call_each({name: partial(read, name, x) for name, x in needed.items()})
 
     def _recode(self, reader: InputReader, name: str, cause: str) -> Floats:
         """An input in rows that the function can't encode, for the reason ``cause``."""

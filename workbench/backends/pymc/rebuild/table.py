@@ -72,7 +72,7 @@ class TrainingTable:
             old, column = self.rows[name], table[name]
             if isinstance(column.dtype, pd.CategoricalDtype):
                 column = pd.Series(np.asarray(column))
-            if column.notna().any() and _kind(old) not in ("other", _kind(column)):
+            if column.notna().any() and _kind(old) not in ("other", _kind(column.dropna())):
                 new.mistyped[name] = str(column.dtype)
                 continue
             new.columns[name] = column
