@@ -64,7 +64,8 @@ def realised_cost(name: str, decisions: Decisions, costs: ActionCosts | None) ->
             "they are. For its loss at that prevalence, assess a policy of it."
         )
         own = [Finding("prevalence-not-applied", "warning", message)]
-    shared = (finding for finding in found if finding.code not in _OWN_CODES)
+    own += [finding for finding in found if finding.code == "missing-inputs"]
+    shared = (f for f in found if f.code not in (*_OWN_CODES, "missing-inputs"))
     promised = float(solution.batch_losses(solution.chosen("expected")).mean())
     return RealisedCost(
         decisions.table.action, losses.values, promised,

@@ -40,6 +40,9 @@ def call_each[K, V](calls: Mapping[K, Callable[[], V]]) -> dict[K, V]:
             found[key] = call()
         except WorkbenchError as error:
             refusals.append(error)
+        except Exception:
+            if not refusals:  # Otherwise it may only follow from what was refused.
+                raise
     if refusals:
         refusals[0].missing = tuple(name for error in refusals for name in error.missing)
         raise refusals[0]

@@ -12,6 +12,7 @@ import numpy as np
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
+from workbench.core.labels import as_pandas
 from workbench.decision.losses.costs import Column, cost_by_row
 from workbench.predictive.incomplete_rows import IncompleteRows
 from workbench.predictive.new_rows import NewData, as_frame, missing_by_column, take_new_rows
@@ -34,6 +35,7 @@ def predict_complete_rows(
         costs: The further columns that a decision reads.
         abstain: Whether incomplete rows are allowed. If not, their refusal names that choice.
     """
+    new = as_pandas(new)
     given = new.inputs if isinstance(new, Predictive) else new
     if given is None:
         return predict(new)
