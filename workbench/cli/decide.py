@@ -21,6 +21,7 @@ from workbench.core.spelling import match_spellings
 from workbench.decision.interventions.settings import Interventions
 from workbench.decision.losses.base import Loss
 from workbench.decision.policy.complete_rows import CURE
+from workbench.decision.policy.rules import Missing
 from workbench.workflow.comparison import Comparison
 from workbench.workflow.policy import Policy
 from workbench.workflow.study import Study
@@ -36,9 +37,12 @@ def run(options: Namespace) -> int:
     inputs = [options.saved, options.data, *([Path(options.loss)] if options.loss else [])]
     check_outputs(outputs, inputs)
     saved, dialect = wb.load(options.saved), Dialect.from_options(options)
+    missing: Missing = options.missing or (
+        saved.rules.missing if isinstance(saved, Policy) else "refuse"
+    )
     if isinstance(saved, Policy):
         _refuse_study_options(options)
-        costs, missing = map(str, saved.rows.cost_columns), options.missing or saved.rules.missing
+        costs = map(str, saved.rows.cost_columns)
         models, changes = saved.ensemble.models, saved.interventions
         typed, new = _read_rows(
             options.data, dialect, models, missing, *costs, interventions=changes
@@ -46,7 +50,6 @@ def run(options: Namespace) -> int:
         policy = saved
     else:
         loss, rules = _loss_and_rules(options, saved, dialect)
-        missing = options.missing or "refuse"
         typed, new = _read_rows(options.data, dialect, saved.contents.models, missing)
         comparison, average = _compare_for_average(options, saved)
         policy = comparison.average(average).policy(loss, missing=missing, **rules)
@@ -84,7 +87,7 @@ def _read_rows(
     path: Path,
     dialect: Dialect,
     fits: Mapping[str, Any],
-    missing: str,
+    missing: Missing,
     *costs: str,
     interventions: Interventions | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -35,7 +35,10 @@ def view_decisions(solution: Solution | None, table: pd.DataFrame) -> View:
     if len(solution.problem.predictive.components) == 1:
         hidden.append("models_disagree")
     hidden += [name for name in table if name != "action" and _is_blank(table[name])]
-    parts = [*count_tables(solution, table), Table(table.drop(columns=hidden), most=10)]
+    shown = table.drop(columns=hidden)
+    if "models_disagree" in shown and shown.models_disagree.hasnans:  # Or it prints as <NA>.
+        shown["models_disagree"] = shown.models_disagree.to_numpy(object, na_value=np.nan)
+    parts = [*count_tables(solution, table), Table(shown, most=10)]
     return View(title, [summary, *parts])
 
 

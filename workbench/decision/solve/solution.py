@@ -103,7 +103,7 @@ class Solution:
 
     def batch_losses(self, losses: Floats) -> Floats:
         """Losses by row, with the cost of abstaining for those that lack an input."""
-        return self.over_batch(losses, self.missing and self.missing.known_costs())
+        return np.asarray(self.over_batch(losses, self.missing and self.missing.known_costs()))
 
     def table(self) -> pd.DataFrame:
         """The table that ``Decisions`` shows."""

@@ -51,7 +51,7 @@ class InputReader:
         known = (
             x for i in range(len(needed.labels)) for x in self.sources.inputs.get((name, i), ())
         )
-        labels = (x for own in (*needed.labels, [name]) for x in own)
+        labels = [name, *(x for own in needed.labels for x in own)]
         return [*(x.column for x in known), *(x for x in labels if x not in self.sources.columns)]
 
     def missing_within(self, columns: Collection[Hashable], refused: Bools) -> list[Hashable]:
