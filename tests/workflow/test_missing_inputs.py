@@ -216,6 +216,7 @@ def test_every_kind_of_model(model, train, needed):
             policy.decide(new)
 
 
+@pytest.mark.slow
 def test_costs_and_amounts_are_inputs_too(both, numbers):
     new, gaps = blank(TEST, fee=[2]), np.arange(100) == 2
     loss = wb.losses.table({"treat": {"no": column("fee"), "yes": 0}, "wait": {"no": 0, "yes": 2}})
@@ -331,6 +332,7 @@ def test_policies_that_lack_different_rows_are_compared_on_all(comparison, both)
         assert found.pointwise[name].tolist() == policy.assess(NEW).pointwise.tolist()
 
 
+@pytest.mark.slow
 def test_interventions(both):
     loss = wb.losses.table({"treat": {"no": 0.3, "yes": 2.3}, "wait": {"no": 0, "yes": 2}})
     settings = {"treat": {"t": 1}, "wait": {"t": 0}}
@@ -344,6 +346,14 @@ def test_interventions(both):
         assert list(found.baselines.loss_diff) == approx(list(0.89 * alone.baselines.loss_diff))
 
 
+@pytest.mark.slow
+def test_the_number_of_trials_is_an_input():
+    train = TRAIN.assign(n=5, k=(TRAIN.y + 2).round().clip(0, 5))
+    policy = average({"m": wm.binomial("k ~ x", trials="n")}, train).policy(SQUARED, abstain=9)
+    new = blank(train[:4], x=[0], n=[0, 1])
+    assert counted(check(policy, new, np.arange(4) < 2)) == {"'n' in 2", "'x' in 1"}
+
+
 def test_given_rows_must_be_complete(numbers):
     policy = numbers.policy(SQUARED, missing="abstain")
     check(policy, NEW[:9], GAPS[:9], given=TEST[-2:])
@@ -351,6 +361,7 @@ def test_given_rows_must_be_complete(numbers):
         policy.decide(NEW[:9], given=NEW[10:12])
 
 
+@pytest.mark.slow
 def test_the_cvar_of_the_total_and_forecasts(numbers):
     policy = numbers.policy(wb.losses.absolute(), abstain=2, risk=wb.risk.cvar(0.8, of="total"))
     check(policy, NEW[:3], GAPS[:3])
