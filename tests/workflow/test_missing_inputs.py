@@ -74,7 +74,8 @@ def check(policy, new, gaps, reference=None, **options):
     assert table.abstained[gaps].all()
     blanks = table.columns.drop(["action", "abstained", "reason", "expected_loss", "objective"])
     assert table.loc[gaps, blanks].isna().all(axis=None)
-    alone = (reference or policy).decide(new[~gaps].infer_objects(), **options).table
+    complete = new[~gaps].replace({pd.NA: np.nan}).infer_objects()
+    alone = (reference or policy).decide(complete, **options).table
     assert table.index.equals(new.index)
     assert_frame_equal(table[~gaps], alone, check_dtype=False, check_exact=True)
     assert repr(decisions)
@@ -204,7 +205,7 @@ def test_every_kind_of_model(model, train, needed):
         **QUICK,
     )
     policy = wb.compare(policy, criteria="loo", progress=False).average().policy(SQUARED)
-    for value in (np.nan, None):
+    for value in (np.nan, pd.NA):
         new = blank(TEST[:9], value, x=[0, 1], z=[1, 2], g=[3], spare=[4], y=[5])
         decisions = check(policy, new, new[list(needed)].isna().any(axis=1))
         if needed:
@@ -213,7 +214,7 @@ def test_every_kind_of_model(model, train, needed):
         lone = policy.decide(blank(TEST[:1], None, x=[0], z=[0], g=[0]), missing="abstain")
         assert counted(lone) == {f"{c!r} in 1" for c in needed}
         with pytest.raises(wb.WorkbenchError, match='missing="abstain"'):
-            policy.decide(new)
+            policy.decide(blank(TEST[:3], x=[0], g=[0]))
 
 
 @pytest.mark.slow

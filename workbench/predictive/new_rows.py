@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from workbench.core.arrays import Bools, Ints
 from workbench.core.errors import WorkbenchError, listing
-from workbench.core.labels import as_pandas
+from workbench.core.labels import as_floats, as_pandas
 
 type NewData = pd.DataFrame | Mapping[str, Any]
 # Gives a changed copy of some rows, such as the same rows under a treatment.
@@ -55,6 +55,17 @@ def missing_by_column(new: NewData, columns: Collection[Hashable]) -> dict[Hasha
             cells = pd.isna(values.toarray() if issparse(values) else as_pandas(values))
             found[name] = np.asarray(cells).reshape(len(frame), -1).any(axis=1)
     return {name: rows for name, rows in found.items() if rows.any()}
+
+
+def with_nan_for_missing(frame: pd.DataFrame) -> pd.DataFrame:
+    """Numbers among which None or pd.NA stands are objects. A model that imputes needs floats."""
+    found = frame.copy(deep=False)
+    for name in frame.columns[frame.dtypes == "object"]:
+        known = frame[name].dropna().infer_objects()
+        # Longer whole numbers, such as identifiers, would be rounded.
+        if len(known) < len(frame) and known.dtype.kind in "iuf" and known.abs().max() < 2**53:
+            found[name] = as_floats(frame[name], f"The column {name!r}")
+    return found
 
 
 def take_new_rows(new: NewData, positions: Ints) -> NewData:

@@ -9,13 +9,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
 from workbench.core.labels import as_pandas
 from workbench.decision.losses.costs import Column, cost_by_row
 from workbench.predictive.incomplete_rows import IncompleteRows
-from workbench.predictive.new_rows import NewData, as_frame, missing_by_column, take_new_rows
+from workbench.predictive.new_rows import (
+    NewData,
+    as_frame,
+    missing_by_column,
+    take_new_rows,
+    with_nan_for_missing,
+)
 from workbench.predictive.predictive import Predictive
 
 CURE = 'To abstain on the rows that lack an input, give the policy missing="abstain".'
@@ -36,6 +43,8 @@ def predict_complete_rows(
         abstain: Whether incomplete rows are allowed. If not, their refusal names that choice.
     """
     new = as_pandas(new)
+    if abstain and isinstance(new, pd.DataFrame):
+        new = with_nan_for_missing(as_frame(new))
     given = new.inputs if isinstance(new, Predictive) else new
     if given is None:
         return predict(new)
