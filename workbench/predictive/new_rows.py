@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 
 from workbench.core.arrays import Bools, Ints
 from workbench.core.errors import WorkbenchError, listing
-from workbench.core.labels import as_floats, as_pandas
+from workbench.core.labels import as_pandas
 
 type NewData = pd.DataFrame | Mapping[str, Any]
 # Gives a changed copy of some rows, such as the same rows under a treatment.
@@ -64,7 +64,7 @@ def with_nan_for_missing(frame: pd.DataFrame) -> pd.DataFrame:
         known = frame[name].dropna().infer_objects()
         # Longer whole numbers, such as identifiers, would be rounded.
         if len(known) < len(frame) and known.dtype.kind in "iuf" and known.abs().max() < 2**53:
-            found[name] = as_floats(frame[name], f"The column {name!r}")
+            found[name] = frame[name].to_numpy(float, na_value=np.nan)
     return found
 
 
