@@ -251,6 +251,7 @@ def test_a_batch_with_no_complete_row(both, numbers):
             decisions.total()
 
 
+@pytest.mark.slow
 def test_forced_abstentions_use_up_the_limits(both):
     def policy(**limits):
         return both.policy(TRIAGE, abstain=0.3, missing="abstain", **limits)
@@ -325,6 +326,7 @@ def test_a_certificate_covers_only_complete_rows(both):
     check(found.policy, NEW, GAPS)
 
 
+@pytest.mark.slow
 def test_policies_that_lack_different_rows_are_compared_on_all(comparison, both):
     sources = {"both": both, "z": comparison.average({"z": 1})}
     policies = {k: x.policy(TRIAGE, abstain=0.3, missing="abstain") for k, x in sources.items()}
@@ -355,6 +357,7 @@ def test_the_number_of_trials_is_an_input():
     assert counted(check(policy, new, np.arange(4) < 2)) == {"'n' in 2", "'x' in 1"}
 
 
+@pytest.mark.slow
 def test_given_rows_must_be_complete(numbers):
     policy = numbers.policy(SQUARED, missing="abstain")
     check(policy, NEW[:9], GAPS[:9], given=TEST[-2:])
