@@ -64,6 +64,7 @@ accuracy: $(READY)
 	$(BIN)/python benchmarks/policy_coverage.py
 	$(BIN)/python benchmarks/assess_coverage.py 500
 	$(BIN)/python benchmarks/censored_assessment.py
+	$(BIN)/python benchmarks/survival_coverage.py
 	$(BIN)/python benchmarks/mcse_coverage.py 150
 	$(BIN)/python benchmarks/interval_coverage.py
 	$(BIN)/python benchmarks/doubly_robust_coverage.py

@@ -100,7 +100,8 @@ def _add_decide_options(command: argparse.ArgumentParser) -> None:
     add(
         "--loss",
         help="a file with the header action,OUTCOME,OUTCOME...; or zero_one, squared, "
-        'absolute, "pinball(0.9)", "huber(1)", "linex(0.5)" or "newsvendor(under=3, over=1)"',
+        'absolute, "pinball(0.9)", "huber(1)", "linex(0.5)", "newsvendor(under=3, over=1)" '
+        'or "within(365, {overhaul: (2, 2), leave: (5, 0)})"',
     )
     add("--abstain", type=float, metavar="COST", help="allow abstaining, at this cost")
     add("--abstain-outside", action="store_true", help="abstain outside the training range")
