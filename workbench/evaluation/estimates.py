@@ -146,6 +146,7 @@ def macro_average(parts: Sequence[Estimate]) -> Estimate:
         np.mean([part.influence for part in parts], axis=0),
         np.stack(counterfactuals, axis=-1) / len(parts) if counterfactuals else None,
         shift=tuple(np.max([part.shift for part in parts], axis=0) / len(parts)),
+        widening=tuple(np.mean([part.widening for part in parts], axis=0)),
     )
 
 

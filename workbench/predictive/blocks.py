@@ -220,16 +220,18 @@ class RowBlock:
         return RowBlock(self.rows, (self.parts[model],), np.ones((1, len(self.rows))), each)
 
 
+def fold_groups(components: Sequence[ModelComponent], n_rows: int) -> list[Ints]:
+    """The positions of the rows that share their draws in every model, group by group."""
+    rows, labels = np.arange(n_rows), [c.partition for c in components if c.partition is not None]
+    return list(pd.Series(rows).groupby(labels).indices.values()) if labels else [rows]
+
+
 def cut_into_blocks(
     components: Sequence[ModelComponent], n_rows: int, n_classes: int, width: int
 ) -> Iterator[Ints]:
     """The row positions of blocks that each fit a core's cache and lie within one fold."""
-    labels = [c.partition for c in components if c.partition is not None]
-    groups = [np.arange(n_rows)]
-    if labels:
-        groups = list(pd.Series(groups[0]).groupby(labels).indices.values())
     draws = max(component.draws for component in components)
     # The floor keeps blocks small enough for a quadrature grid where draws are few.
     cells = max(draws * max(1, n_classes // 2), width, 8 if n_classes else 64)
-    for rows in groups:
+    for rows in fold_groups(components, n_rows):
         yield from (rows[span] for span in block_slices(len(rows), cells))

@@ -63,9 +63,6 @@ def test_concordance_counts_every_pair(seed):
     pairs, right = first & ~lost[:, None], (1 + np.sign(risks[:, None] - risks)) / 2
     found = Concordance(times, lost, risks)
     assert found.estimate().value == approx((pairs * right).sum() / pairs.sum())
-    strata = np.arange(len(times)) % 3
-    pairs &= strata[:, None] == strata
-    assert found.count_within(strata) == approx([(pairs * right).sum(), pairs.sum()])
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -107,7 +107,7 @@ def one_vs_rest_result(classes: ClassScores) -> OneVsRest:
     classes.rows.require_two_classes()
     problems = classes.each_against_rest()
     counts = {data.positive: data.counts for data in problems}
-    areas = {label: each.auc() for label, each in counts.items()}
+    areas = {data.positive: data.auc[0] for data in problems}
     precisions = {label: each.average_precision() for label, each in counts.items()}
     estimates = {
         "mean_auc": macro_average(list(areas.values())),
@@ -116,7 +116,9 @@ def one_vs_rest_result(classes: ClassScores) -> OneVsRest:
         **{f"average_precision[{label}]": value for label, value in precisions.items()},
     }
     findings = [
-        data.few_event_findings() + imbalance_findings(data, areas[data.positive].value)
+        data.few_event_findings()
+        + data.auc[1]
+        + imbalance_findings(data, areas[data.positive].value)
         for data in problems
     ]
     absent = [label for label in classes.labels if label not in counts]

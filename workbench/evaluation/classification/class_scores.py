@@ -15,6 +15,7 @@ from workbench.core.labels import as_pandas, class_codes
 from workbench.core.spelling import alike_label_findings
 from workbench.evaluation.classification.ranking import ThresholdCounts
 from workbench.evaluation.estimates import Estimate
+from workbench.evaluation.held_out_ranking import allow_for_held_out
 from workbench.evaluation.metric_result import MetricEstimates
 from workbench.evaluation.rows import ScoredRows, read_rows
 from workbench.predictive.predictive import Predictive
@@ -27,7 +28,8 @@ _FEW_EVENTS = 10  # The usual rule of thumb for a normal approximation to a coun
 class BinaryScores:
     """One class against the rest: whether each row is ``positive`` (y), and its score (p).
 
-    ``labels`` has every class, in the prediction's order.
+    ``labels`` has every class, in the prediction's order. ``held_out`` is the predictive, if the
+    scores are cross-validated.
     """
 
     rows: ScoredRows
@@ -35,6 +37,7 @@ class BinaryScores:
     p: Floats
     positive: Hashable
     labels: tuple[Hashable, ...]
+    held_out: Predictive | None = None
 
     @property
     def negatives(self) -> tuple[Hashable, ...]:
@@ -48,6 +51,17 @@ class BinaryScores:
         weights = self.rows.weights
         tp, fp = (np.bincount(step, weights.apply(side)).cumsum() for side in (self.y, ~self.y))
         return ThresholdCounts(self.y, step, -negated, tp, fp, weights)
+
+    @cached_property
+    def auc(self) -> tuple[Estimate, Findings]:
+        """The AUC, and any doubt that cross-validation casts on the ranking."""
+        if self.held_out is None:
+            return self.counts.auc(), ()
+        code, pairs = self.labels.index(self.positive), (1.0 * self.y, ~self.y)
+        return allow_for_held_out(
+            "auc", self.counts.auc(), self.rows, self.held_out,
+            lambda dist: dist.probabilities[..., code], *pairs,
+        )  # fmt: skip
 
     @property
     def prevalence(self) -> float:
@@ -93,11 +107,12 @@ class ClassScores:
     codes: Ints
     p: Floats
     labels: tuple[Hashable, ...]
+    held_out: Predictive | None = None
 
     def against_rest(self, code: int) -> BinaryScores:
         """The binary problem of telling one class from all the others."""
         y, labels = self.codes == code, self.labels
-        return BinaryScores(self.rows, y, self.p[:, code], labels[code], labels)
+        return BinaryScores(self.rows, y, self.p[:, code], labels[code], labels, self.held_out)
 
     def each_against_rest(self) -> list[BinaryScores]:
         """The binary problem of each class that occurs in the rows."""
@@ -130,6 +145,7 @@ def has_class_columns(p: Any) -> bool:
 
 def read_classes(rows: ScoredRows, p: Any) -> ClassScores:
     """Read a score for each class. An array's columns are the classes 0, 1, …"""
+    held_out = p if isinstance(p, Predictive) and p.origin == "held-out" else None
     if isinstance(p, Predictive):
         if p.classes is None:
             raise WorkbenchError("This predictive is of a number, not a class. Use wb.evaluate.")
@@ -145,7 +161,7 @@ def read_classes(rows: ScoredRows, p: Any) -> ClassScores:
     if not frame.columns.is_unique:
         raise WorkbenchError(f"p names a class twice: {listing(labels)}. Give each one column.")
     scores = rows.read_floats(frame, "p")
-    return ClassScores(rows, class_codes(rows.truth, labels), scores, labels)
+    return ClassScores(rows, class_codes(rows.truth, labels), scores, labels, held_out)
 
 
 def weigh_to_prevalence(rows: ScoredRows, predictive: Predictive) -> ScoredRows:

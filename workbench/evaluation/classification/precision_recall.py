@@ -135,5 +135,5 @@ def precision_recall_result(data: BinaryScores, tops: Sequence[int] = ()) -> Pre
     best = counts.interpolation_steps()[np.searchsorted(counts.tp, counts.tp)]
     curve = pd.DataFrame({"threshold": counts.thresholds, "recall": counts.tpr})
     curve = curve.assign(precision=counts.precision, interpolated=counts.precision[best])
-    fields = data.collect(estimates).result_fields(data.few_event_findings())
+    fields = data.collect(estimates).result_fields(data.few_event_findings() + data.auc[1])
     return PrecisionRecall(**fields, curve=curve, _counts=counts)

@@ -122,15 +122,15 @@ def roc(
 
 def roc_result(data: BinaryScores, costs: BinaryCosts | None) -> Roc:
     """``roc``, for arguments that have been read already."""
-    counts = data.counts
-    estimates = data.collect({"auc": counts.auc(), "eer": counts.equal_error_rate()})
+    counts, (auc, doubts) = data.counts, data.auc
+    estimates = data.collect({"auc": auc, "eer": counts.equal_error_rate()})
     tp, fp, thresholds = np.r_[0, counts.tp], np.r_[0, counts.fp], np.r_[np.inf, counts.thresholds]
     curve = pd.DataFrame({"threshold": thresholds, "fpr": fp / fp[-1], "tpr": tp / tp[-1]})
     point = None
     if costs is not None:
         losses = costs.loss_by_threshold(tp, fp)
         point = curve.assign(loss=losses).iloc[losses.argmin()].rename(None)
-    findings = data.few_event_findings() + imbalance_findings(data, estimates.value("auc"))
+    findings = data.few_event_findings() + doubts + imbalance_findings(data, auc.value)
     return Roc(**estimates.result_fields(findings), curve=curve, operating_point=point)
 
 

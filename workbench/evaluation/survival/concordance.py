@@ -8,9 +8,8 @@ import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.evaluation.estimates import Estimate
+from workbench.evaluation.held_out_ranking import TIED
 from workbench.evaluation.survival.follow_up import FollowUp
-
-_TIED = 1e-9  # A judgement: rows with the same inputs differ by less, through rounding alone.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +27,9 @@ class Concordance:
 
     def estimate(self) -> Estimate:
         """The concordant share of the pairs, with its error by the infinitesimal jackknife."""
-        when, rank = self._when, self._rank
+        when, rank = self.order, self._rank
         later = _concordant_earlier(when.max() - when, rank.max() - rank, np.ones(len(when)))
-        as_first, as_second = self._weights * later, _concordant_earlier(when, rank, self._weights)
+        as_first, as_second = self.weights * later, _concordant_earlier(when, rank, self.weights)
         concordant, pairs = as_first.sum(axis=1)
         if not pairs:
             return Estimate(math.nan, np.zeros(len(when)))
@@ -42,41 +41,29 @@ class Concordance:
         one_event = 1 / (np.count_nonzero(as_first[1]) + 1)
         return Estimate(value, influence, shift=(value * one_event, (1 - value) * one_event))
 
-    def count_within(self, strata: Ints) -> Floats:
-        """The concordant pairs and all pairs, of rows that share a stratum (coded 0, 1, …)."""
-        counts = _concordant_earlier(self._when, self._rank, self._weights, strata)
-        return np.asarray(counts.sum(axis=1))
-
     @cached_property
-    def _weights(self) -> Floats:
+    def weights(self) -> Floats:
         """The weight of each pair that a row starts."""
         if self.follow_up is None:
             return 1.0 * ~self.censored
         return np.asarray(self.follow_up.ended * self.follow_up.weights**2)
 
     @cached_property
-    def _when(self) -> Ints:
-        return np.asarray(2 * _codes(self.times) + self.censored)
+    def order(self) -> Ints:
+        """The rows' order in time, in which an event comes just before a censoring."""
+        return np.asarray(2 * np.unique(self.times, return_inverse=True)[1] + self.censored)
 
     @cached_property
     def _rank(self) -> Ints:
         distinct, place = np.unique(self.risks, return_inverse=True)
-        rises = ~np.isclose(distinct[1:], distinct[:-1], _TIED, 0)
+        rises = ~np.isclose(distinct[1:], distinct[:-1], TIED, 0)
         return np.asarray(np.r_[0, rises.cumsum()][place])
 
 
-def _codes(values: Floats | Ints) -> Ints:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _concordant_earlier(when: Ints, rank: Ints, weights: Floats, strata: Ints | int = 0) -> Floats:
+def _concordant_earlier(when: Ints, rank: Ints, weights: Floats) -> Floats:
     """For each row, the weight of the earlier rows of higher rank (ties half), and of them all."""
-    # Later strata rank lower, so that no row is below one of another stratum in both.
-    when, offset = _codes(when + strata * (when.max() + 1)), -strata * (rank.max() + 1)
-    lower, higher = (_sum_below(when, _codes(own + offset), weights) for own in (rank, -rank))
+    lower, higher = (_sum_below(when, own, weights) for own in (rank, rank.max() - rank))
     earlier = np.r_[0, np.bincount(when, weights).cumsum()][when]
-    if isinstance(strata, np.ndarray):
-        earlier -= np.r_[0, np.bincount(strata, weights).cumsum()][strata]
     return np.stack([(earlier + higher - lower) / 2, earlier])
 
 

@@ -14,11 +14,11 @@ from workbench.core.findings import Findings, gather
 from workbench.display.plots import Axes
 from workbench.display.result import View, record
 from workbench.evaluation.classification.calibration import Calibration
+from workbench.evaluation.held_out_ranking import allow_for_held_out
 from workbench.evaluation.metric_result import MetricEstimates, MetricResult, summary_table
 from workbench.evaluation.rows import ScoredRows, read_rows
 from workbench.evaluation.survival.concordance import Concordance
 from workbench.evaluation.survival.follow_up import FollowUp, choose_horizon, follow_to
-from workbench.evaluation.survival.held_out import allow_for_refits, without_importance_weights
 from workbench.evaluation.survival.risks import (
     follow_up_findings,
     miscalibration_findings,
@@ -133,9 +133,15 @@ def survival(
     estimates = {name: own.estimate() for name, own in pairs.items()}
     findings: Findings = ()
     if isinstance(prediction, Predictive) and prediction.origin == "held-out":
-        shared = _read_risks(without_importance_weights(prediction), rows, horizon)
-        pairs = _concordances(follow_up, *shared)
-        estimates, findings = allow_for_refits(estimates, pairs, prediction, rows)
+
+        def risk(dist: Any) -> Floats:
+            return np.asarray(times.side * dist.cdf(np.asarray(horizon)))
+
+        for name, own in pairs.items():
+            estimates[name], doubts = allow_for_held_out(
+                name, estimates[name], rows, prediction, risk, own.weights, own.order
+            )
+            findings = findings or doubts
     estimates |= risk_estimates(follow_up, risks, rows)
     calibration = weighted_calibration(follow_up, risks, rows, seed)
     findings += follow_up_findings(follow_up, risks, rows)
