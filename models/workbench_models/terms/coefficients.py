@@ -4,6 +4,7 @@ They are sampled on a standardised scale, and reported in the data's own units.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,8 @@ class Coefficients:
         priors: The model's priors, to which those of the terms are added.
         intercept: Its default prior, or None where the family has parameters in its place.
         reserved: Other parameters' names. A term with such a name takes backticks in ``priors=``.
+        prefix: For a second linear predictor, what its variables' and priors' names start with:
+            with "sigma", they are ``sigma_design``, ``sigma_Intercept`` and so on.
     """
 
     def __init__(
@@ -39,7 +42,11 @@ class Coefficients:
         priors: ModelPriors,
         intercept: DefaultPrior | None,
         reserved: Collection[str],
+        prefix: str = "",
     ) -> None:
+        self._prefix = f"{prefix}_" if prefix else ""
+        self._slopes = replace(SLOPES_PRIOR, name=f"{self._prefix}slopes")
+        intercept = intercept and replace(intercept, name=f"{self._prefix}Intercept")
         self._design, self._means, self._scale = design, means, priors.evaluate(priors.eta_scale)
         self._kept = slice(intercept is None, None)
         self._cholesky = design.prior_cholesky()
@@ -48,7 +55,7 @@ class Coefficients:
         for term, span in design.terms.items():
             if intercept is not None or not design.constant[span].all():
                 key = f"`{term}`" if term in {*reserved, "slopes"} else term
-                self._set_priors(key, span, priors, intercept)
+                self._set_priors(self._prefix + key, span, priors, intercept)
         self.names = design.names[self._kept]
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
@@ -70,15 +77,17 @@ class Coefficients:
             Their part of η, its value where every predictor is zero, and the coefficients of the
                 centred but unscaled columns.
         """
-        dims = (add_dimension("term", self.names), *(() if contrasts is None else ("contrast",)))
-        design = pm.Data("design", matrix, dims=("row", "term"))
-        z = random_vector("standardised", self._priors, dims)
+        prefix = self._prefix
+        terms = add_dimension(f"{prefix}term", self.names)
+        dims = (terms, *(() if contrasts is None else ("contrast",)))
+        design = pm.Data(f"{prefix}design", matrix, dims=("row", terms))
+        z = random_vector(f"{prefix}standardised", self._priors, dims)
         if contrasts is not None:
             independent, correlated = self._has_user_prior[:, None], z @ contrasts.T
             z = pt.where(independent, z, correlated) if independent.any() else correlated
         uncentring = self._design.uncentring_matrix(self._means)
         to_raw = (uncentring @ self._cholesky * self._scale)[:, self._kept]
-        pm.Deterministic("coefficient", pt.dot(to_raw[self._kept], z), dims=dims)
+        pm.Deterministic(f"{prefix}coefficient", pt.dot(to_raw[self._kept], z), dims=dims)
         scaled = z if self._scale == 1 else self._scale * z
         return design @ scaled, pt.dot(to_raw[0], z), pt.dot(self._cholesky[:, self._kept], scaled)
 
@@ -86,7 +95,8 @@ class Coefficients:
         self, term: str, span: slice, priors: ModelPriors, intercept: DefaultPrior | None
     ) -> None:
         """Choose and describe the priors of one term's columns, which lie at ``span``."""
-        names = self._design.names[span] if span.stop - span.start > 1 else [term]
+        names = [self._prefix + name for name in self._design.names[span]]
+        names = names if len(names) > 1 else [term]
         term_prior = priors.user_prior(term, "real")
         user_priors = [priors.user_prior(name, "real") or term_prior for name in names]
         sizes = np.linalg.norm(self._cholesky[span, span], axis=1)
@@ -98,7 +108,7 @@ class Coefficients:
             if prior is None and is_level and intercept is not None:
                 prior = priors.resolve(intercept)
             elif prior is None:
-                prior = _slopes_prior(priors).rescale(size)
+                prior = _slopes_prior(self._slopes, priors).rescale(size)
             self._priors.append(prior.rescale(1 / size))
             at_means = is_level and not constant.all()
             texts.append(f"{prior} at the mean predictors" if at_means else str(prior))
@@ -108,10 +118,10 @@ class Coefficients:
         priors.descriptions |= {term: texts[0]} if alike else dict(zip(names, texts, strict=True))
 
 
-def _slopes_prior(priors: ModelPriors) -> PriorSpec:
+def _slopes_prior(default: DefaultPrior, priors: ModelPriors) -> PriorSpec:
     """The prior of a standardised coefficient that has none of its own."""
-    prior = priors.resolve(SLOPES_PRIOR)
-    priors.note_outcome_use("slopes", priors.eta_scale)
+    prior = priors.resolve(default)
+    priors.note_outcome_use(default.name, priors.eta_scale)
     if prior.values[-2] != 0:
-        raise WorkbenchError(f"The prior of 'slopes' must be centred on 0, unlike {prior}.")
+        raise WorkbenchError(f"The prior of {default.name!r} must be centred on 0, unlike {prior}.")
     return prior
