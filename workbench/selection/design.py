@@ -16,6 +16,7 @@ from workbench_models.formulas.predictors import (
     sum_offsets,
 )
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.formulas.variables import is_smooth
 
 _MOST_TERMS = 25  # a budget of time: 34 million models, and each further term doubles it
 _MOST_COLUMNS = 200  # a budget of memory: each model holds a matrix of columns × columns
@@ -94,11 +95,16 @@ def _check_formula(formula: Formula) -> None:
             "Every subset has an intercept and no varying effects. Take the 0 or the (… | …) out "
             "of the formula, or fit such models with wb.fit."
         )
+    if smooths := [node for node in formula.variables() if is_smooth(node)]:
+        raise WorkbenchError(
+            f"Subsets are fitted with no penalty, which {smooths[0]} needs. Write "
+            f"ns({smooths[0].parts[0]}, df=4), or fit the smooth with wb.fit."
+        )
     if not 1 <= (terms := len(formula.terms) - 1) <= _MOST_TERMS:
         raise WorkbenchError(
             f"The formula has {plural(terms, 'term')}. Subsets are enumerated for 1 to "
             f"{_MOST_TERMS} terms ({2**_MOST_TERMS:,} models), and each further term would double "
-            "the time. For more, fit one model of them all with wb.fit and a narrow prior."
+            "the time. For more, fit one model of them all with wb.fit and a horseshoe prior."
         )
 
 

@@ -73,5 +73,5 @@ def _operation(node: Node) -> Callable[..., Any]:
     raise WorkbenchError(
         f"Can't compute {node}. Arithmetic takes columns, numbers, + - * / ^, comparisons, and "
         f"these functions of one argument: {', '.join(_FUNCTIONS)}. A whole variable can also be "
-        "C, bs, center, ns, offset, poly or scale. For anything else, add a column to the data."
+        "C, bs, center, ns, offset, poly, s or scale. For anything else, add a column to the data."
     )

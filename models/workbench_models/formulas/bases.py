@@ -64,6 +64,42 @@ def spline_basis(knots: Floats, degree: int | None) -> Callable[[Floats], Floats
     return basis
 
 
+def smooth_knots(distinct: Floats, most: int) -> Floats:
+    """Up to ``most`` knots, at evenly spaced quantiles of the ``distinct`` values."""
+    low, width = distinct[0], np.ptp(distinct)
+    places = np.unique(np.round((distinct - low) / width, 7))  # Nearer values differ by rounding.
+    return low + width * np.quantile(places, np.linspace(0, 1, min(most, len(places))))
+
+
+def smooth_basis(knots: Floats, weights: Floats) -> Callable[[Floats], Floats]:
+    """The function from x to sums, with these ``weights``, of a constant and natural splines."""
+    splines = spline_basis(knots, None)
+    return lambda x: weights[0] + splines(x) @ weights[1:]
+
+
+def fit_smooth(x: Floats, knots: Floats) -> tuple[Floats, Floats]:
+    """The weights of ``smooth_basis`` that make the penalty ∫ f″² diagonal, and each column's sd.
+
+    The first column is x less its mean. The others are ever wigglier, have variance 1, and are
+    uncorrelated with all before them (the Demmler–Reinsch basis). The penalty is then a prior of
+    independent normals, whose sds are scaled here so that their squares sum to 1.
+    """
+    gaps = np.diff(knots) / np.ptp(knots)
+    # With γ the second derivatives at the inner knots, the penalty is γ′Rγ, and the slope of the
+    # chords changes by Rγ. Summing that twice inverts nothing, and so stands very uneven knots.
+    penalty = np.diag(gaps[:-1] + gaps[1:]) / 3 + np.diag(gaps[1:-1], -1) / 6
+    slopes = np.cumsum(np.pad(np.linalg.cholesky(penalty), ((1, 0), (0, 0))), axis=0)
+    heights = np.column_stack([knots[1:] - knots[0], np.cumsum(gaps[:, None] * slopes, axis=0)])
+    splines = spline_basis(knots, None)(x)
+    means = splines.mean(axis=0)
+    root = np.linalg.qr((splines - means) @ heights, mode="r") / np.sqrt(len(x))
+    curved = heights[:, 1:] - np.outer(heights[:, 0], root[0, 1:] / root[0, 0])
+    _, sds, rotation = np.linalg.svd(root[1:, 1:])
+    kept = sds > 1e-10 * sds[0]  # The rest is rounding error.
+    weights = np.column_stack([heights[:, 0], curved @ rotation[kept].T / sds[kept]])
+    return np.vstack([-means @ weights, weights]), sds[kept] / np.linalg.norm(sds)
+
+
 def whitening_matrix(columns: Floats, name: str) -> Floats:
     """The matrix that makes the columns uncorrelated, each of variance 1."""
     covariance = np.atleast_2d(np.cov(columns, rowvar=False, bias=True))

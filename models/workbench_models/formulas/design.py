@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.parallel.threads import block_slices
 from workbench_models.formulas.expansion import Term, term_name
@@ -45,6 +45,12 @@ class _ColumnBlock:
         """The number of columns."""
         return math.prod(len(v.centre) + (v in self.full) for v in self.variables)
 
+    def penalised(self) -> Bools:
+        """Marks the columns that hold a smooth's curved part."""
+        widths = [(v, len(v.centre) + (v in self.full)) for v in self.variables]
+        straight = _kron(np.eye(1, n) if v.is_smooth else np.ones((1, n)) for v, n in widths)
+        return np.asarray(straight[0] == 0)
+
     def names(self) -> list[str]:
         """Each column's name."""
         parts = [v.column_names(v in self.full) for v in self.variables]
@@ -58,6 +64,7 @@ class Design:
         names: Each column's name.
         terms: Where each term's columns lie.
         constant: Marks the columns that sum to 1: the intercept, or the levels that replace it.
+        penalised: Marks the columns of smooths, other than their linear parts.
     """
 
     def __init__(
@@ -84,6 +91,7 @@ class Design:
             self.terms[block.term] = slice(start, stop)
         levels = [block.full == set(block.variables) for block in self._blocks]
         self.constant = np.repeat(np.array(levels, bool), widths)
+        self.penalised = np.concatenate([np.empty(0, bool), *(b.penalised() for b in self._blocks)])
 
     def matrix(self, frame: pd.DataFrame) -> Floats:
         """The design matrix, rows × columns, in the predictors' own units."""

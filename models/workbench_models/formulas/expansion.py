@@ -89,6 +89,19 @@ def _check_formula(formula: Formula) -> None:
         arithmetic.check_expression(node)
     if formula.outcome in formula.inputs():
         raise WorkbenchError(f"The outcome {formula.outcome!r} can't also be a predictor.")
+    for term in formula.terms:
+        if sum(map(variables.is_smooth, term)) > 1:
+            raise WorkbenchError(
+                f"{term_name(term)} multiplies smooths. For a surface, write "
+                "ns(x, df=3) * ns(z, df=3)."
+            )
+    for varying in formula.varying:
+        if smooths := [node for t in varying.terms for node in t if variables.is_smooth(node)]:
+            smooth, by = smooths[0], ":".join(f"C({Node('name', name)})" for name in varying.by)
+            raise WorkbenchError(
+                f"{smooth} can't vary inside a bracket. For a curve in each of a few groups, write "
+                f"{by} * {smooth}. For many, put {smooth} outside and its plain input inside."
+            )
     effects = [(frozenset(t), frozenset(v.by)) for v in formula.varying for t in v.terms]
     if len(set(effects)) < len(effects):
         raise WorkbenchError(

@@ -1,4 +1,4 @@
-"""One variable of a formula: a number, a factor, a polynomial or a spline."""
+"""One variable of a formula: a number, a factor, a polynomial, a spline or a smooth."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from workbench.core.arguments import check_whole
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, plural
 from workbench_models.formulas import bases
+from workbench_models.formulas.advice import smooth_advice
 from workbench_models.formulas.arithmetic import check_expression, evaluate_constant
 from workbench_models.formulas.columns import evaluate_rows, has_safe_scale, is_factor
 from workbench_models.formulas.levels import known_level_codes, level_position, observed_levels
@@ -22,6 +23,7 @@ from workbench_models.formulas.syntax import Node
 MOST_LEVELS = 1000
 MOST_DEGREE = 10
 MOST_DF = 100
+SMOOTH_KNOTS = 20  # A judgement: enough for about five waves, and few enough to sample quickly.
 
 _CONTRASTS = ("Treatment", "Sum", "Helmert", "Poly", "Diff", "contr.sum", "contr.treatment")
 
@@ -32,6 +34,7 @@ _SIGNATURES = {
     "center": (("x",), 1),
     "ns": (("x", "df", "knots"), 1),
     "poly": (("x", "degree"), 2),
+    "s": (("x", "k"), 1),
     "scale": (("x",), 1),
 }
 
@@ -48,6 +51,7 @@ class Variable:
         prior_cholesky: The k × k factor of the prior covariance of its coefficients. It turns
             standard normals into coefficients that move η by about 1.
         levels: A factor's labels, the reference first. None for a number.
+        is_smooth: Whether it is ``s(x)``, whose columns after the first are penalised.
     """
 
     name: str
@@ -56,6 +60,7 @@ class Variable:
     centre: Floats
     prior_cholesky: Floats
     levels: tuple[Label, ...] | None = None
+    is_smooth: bool = False
 
     def read(self, frame: pd.DataFrame) -> Floats:
         """The source's value on each row: a number, or the code of a factor's level."""
@@ -68,6 +73,8 @@ class Variable:
         if self.levels is not None:
             return [f"{self.name}[{level}]" for level in self.levels[not every_level :]]
         width = len(self.centre)
+        if self.is_smooth:
+            return [f"{self.name}[{j or 'linear'}]" for j in range(width)]
         return [f"{self.name}[{j + 1}]" for j in range(width)] if width > 1 else [self.name]
 
 
@@ -96,9 +103,14 @@ def check_variable(node: Node) -> None:
         raise WorkbenchError(f"{node} reads no column of the data.")
 
 
+def is_smooth(node: Node) -> bool:
+    """Whether a variable is a penalised smooth, ``s(x)``."""
+    return (node.kind, node.value) == ("call", "s")
+
+
 def fewest_columns(node: Node) -> int:
     """How many columns a variable makes, as far as the formula tells: for a factor, 1."""
-    return _read_transform(node).width
+    return 2 if is_smooth(node) else _read_transform(node).width
 
 
 def exchangeable_contrasts(contrasts: int) -> Floats:
@@ -112,6 +124,11 @@ def exchangeable_contrasts(contrasts: int) -> Floats:
 def learn_variable(node: Node, frame: pd.DataFrame) -> dict[str, Any]:
     """A variable's levels, or its knots and scaling, as JSON."""
     transform = _read_transform(node)
+    source = transform.source
+    if is_smooth(node) and source.kind == "name" and is_factor(frame[source.value]):
+        raise WorkbenchError(
+            f"{node} needs numbers, and {source} holds labels. Write {source}, or (1 | {source})."
+        )
     if transform.function == "C" or (node.kind == "name" and is_factor(frame[node.value])):
         return _learn_factor(transform, _factor_column(transform.source, frame))
     x = evaluate_rows(transform.source, frame)
@@ -120,6 +137,8 @@ def learn_variable(node: Node, frame: pd.DataFrame) -> dict[str, Any]:
         raise WorkbenchError(f"{transform.source} is {x[0]:g} in every row: leave it out.")
     if not has_safe_scale(distinct):
         raise WorkbenchError(f"{transform.source} is too large or too small to square: rescale it.")
+    if is_smooth(node):
+        return _learn_smooth(transform, x, distinct)
     learnt = _learn_basis(transform, node, x, distinct)
     columns = _restore_basis(transform, StoredValue(learnt))(x)
     if transform.function in ("bs", "ns"):
@@ -144,12 +163,14 @@ def restore_variable(node: Node, stored: StoredValue) -> Variable:
     width = curve(np.zeros(1)).shape[1]
     centre, factor = stored["centre"].as_array(width), stored["spread"].as_array(width, width)
     stored["spread"].require(np.diag(factor).all())
-    return Variable(node.label, transform.source, curve, centre, factor)
+    return Variable(node.label, transform.source, curve, centre, factor, is_smooth=is_smooth(node))
 
 
 def _read_transform(node: Node) -> _Transform:
     if node.kind != "call" or node.value not in _SIGNATURES:
         return _Transform("", node)
+    if is_smooth(node):
+        return _read_smooth(node)
     given = node.arguments(*_SIGNATURES[node.value])
     number = evaluate_constant(given["degree"]) if "degree" in given else 3
     degree = check_whole(f"The degree of {node}", number, most=MOST_DEGREE)
@@ -182,6 +203,15 @@ def _read_spline(node: Node, given: dict[str, Node], degree: int) -> _Transform:
     return _Transform(node.value, given["x"], degree, len(knots), tuple(knots))
 
 
+def _read_smooth(node: Node) -> _Transform:
+    if advice := smooth_advice(node):
+        raise WorkbenchError(f"In {node}: {advice}")
+    given = node.arguments(*_SIGNATURES["s"])
+    k = evaluate_constant(given["k"]) if "k" in given else SMOOTH_KNOTS
+    knots = check_whole(f"The k of {node}", k, 3, MOST_DF)
+    return _Transform("s", given["x"], inner_knots=knots - 2)
+
+
 def _factor_column(source: Node, frame: pd.DataFrame) -> pd.Series:
     if source.kind == "name":
         return frame[source.value]
@@ -204,6 +234,19 @@ def _learn_factor(transform: _Transform, column: pd.Series) -> dict[str, Any]:
         levels.insert(0, levels.pop(level_position(transform.reference, levels, role)))
     shares = np.bincount(known_level_codes(levels, column), minlength=len(levels)) / len(column)
     return {"levels": levels, "centre": shares[1:].tolist()}
+
+
+def _learn_smooth(transform: _Transform, x: Floats, distinct: Floats) -> dict[str, Any]:
+    knots = bases.smooth_knots(distinct, transform.inner_knots + 2)
+    if len(knots) < 3:
+        raise WorkbenchError(
+            f"A smooth needs three different values, and {transform.source} has two: write it "
+            "without s()."
+        )
+    weights, sds = bases.fit_smooth(x, knots)
+    spread = np.diag([1 / x.std(), *sds])
+    arrays = {"knots": knots, "weights": weights, "centre": 0 * spread[0], "spread": spread}
+    return {name: array.tolist() for name, array in arrays.items()}
 
 
 def _learn_basis(transform: _Transform, node: Node, x: Floats, distinct: Floats) -> dict[str, Any]:
@@ -233,6 +276,12 @@ def _restore_basis(transform: _Transform, stored: StoredValue) -> Callable[[Floa
         steps = stored["recurrence"].as_array(transform.degree, 2)
         stored["recurrence"].require((steps[:, 1] > 0).all())
         return partial(bases.polynomial_basis, steps)
+    if transform.function == "s":
+        knots = stored["knots"].as_array(-1)
+        stored["knots"].require(2 < len(knots) <= MOST_DF and (np.diff(knots) > 0).all())
+        weights = stored["weights"].as_array(len(knots), -1)
+        stored["weights"].require(1 < weights.shape[1] < len(knots))
+        return bases.smooth_basis(knots, weights)
     if transform.function in ("bs", "ns"):
         knots = stored["knots"].as_array(transform.inner_knots + 2)
         stored["knots"].require((np.diff(knots) > 0).all())

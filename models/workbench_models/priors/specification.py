@@ -8,16 +8,18 @@ from workbench.core.errors import WorkbenchError, listing
 from workbench_models.formulas.arithmetic import evaluate_constant
 from workbench_models.formulas.syntax import parse
 
-type Support = Literal["real", "positive", "unit", "simplex", "correlation", "ordered"]
+type Support = Literal["real", "slopes", "positive", "unit", "simplex", "correlation", "ordered"]
 
 # PyMC's names and order of arguments. Each has mass 1 on the support that lists it.
+_REAL = {
+    "Normal": ("mu", "sigma"),
+    "StudentT": ("nu", "mu", "sigma"),
+    "Cauchy": ("alpha", "beta"),
+    "Laplace": ("mu", "b"),
+}
 _DISTRIBUTIONS: Mapping[Support, Mapping[str, tuple[str, ...]]] = {
-    "real": {
-        "Normal": ("mu", "sigma"),
-        "StudentT": ("nu", "mu", "sigma"),
-        "Cauchy": ("alpha", "beta"),
-        "Laplace": ("mu", "b"),
-    },
+    "real": _REAL,
+    "slopes": _REAL | {"Horseshoe": ("terms",)},  # Not PyMC's: see terms/shrinkage.py.
     "ordered": {"Normal": ("mu", "sigma")},
     "positive": {
         "Exponential": ("lam",),
@@ -79,12 +81,18 @@ def parse_prior(name: str, text: object, summaries: Mapping[str, float] | None =
             f"The prior of {name!r} must be text like 'Normal(0, 2.5)', not {text!r:.200}. "
             f"The distributions are {', '.join(_ARGUMENTS)}."
         )
+    if node.value == "Horseshoe" and not name.strip().endswith("slopes"):
+        raise WorkbenchError(
+            f"The horseshoe is a prior for all the terms together, not for {name!r}: write "
+            f"priors={{'slopes': {text!r}}}."
+        )
     names = _ARGUMENTS[node.value]
     nodes = node.arguments(names, len(names))
     values = {argument: evaluate_constant(nodes[argument], summaries) for argument in names}
     location = "alpha" if node.value == "Cauchy" else "mu"
     if wrong := [argument for argument in names if argument != location and values[argument] <= 0]:
-        raise WorkbenchError(f"In the prior {text} of {name!r}, {wrong[0]} must be positive.")
+        cure = ": give the number that you expect to matter" * (node.value == "Horseshoe")
+        raise WorkbenchError(f"In the prior {text} of {name!r}, {wrong[0]} must be positive{cure}.")
     return PriorSpec(node.value, tuple(values.values()))
 
 

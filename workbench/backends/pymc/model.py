@@ -34,6 +34,7 @@ from workbench.core.outcome import Outcome
 from workbench.core.state import Archive, State, versions
 from workbench.predictive.new_rows import as_frame
 from workbench_models.recipes import BuiltModel
+from workbench_models.terms.shrinkage import has_horseshoe
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,4 +199,5 @@ def _declarations(candidate: Candidate, built: BuiltModel | None, rows: int | No
         potentials=dict(candidate.potentials or {}),
         effects=() if built is None else built.effects,
         frame_rows=rows,
+        horseshoe=built is not None and has_horseshoe(built.effects),
     )

@@ -37,6 +37,7 @@ class Declarations:
     potentials: Mapping[str, str] = field(default_factory=dict)
     effects: tuple[str, ...] = ()
     frame_rows: int | None = None
+    horseshoe: bool = False
 
 
 @dataclass(frozen=True, eq=False)

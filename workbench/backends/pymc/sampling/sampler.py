@@ -1,5 +1,6 @@
 """Choose a sampler for a density, run it, and diagnose its draws."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.sampling.compilation import compile_density
 from workbench.backends.pymc.sampling.convergence import diagnose
 from workbench.backends.pymc.sampling.laplace import LaplaceFailure, laplace_sample
-from workbench.backends.pymc.sampling.nuts import Progress, SamplerSettings, run_nuts
+from workbench.backends.pymc.sampling.nuts import Chains, Progress, SamplerSettings, run_nuts
 from workbench.backends.pymc.sampling.step_methods import run_step_methods
 from workbench.backends.pymc.sampling.trees import sample_trees
 from workbench.core.arrays import Floats
@@ -28,6 +29,9 @@ from workbench.parallel.graph_lock import GRAPH_LOCK
 # A judgement: a few divergences go with smaller steps, but many mean a geometry that these hide.
 _CURABLE_DIVERGENCES = 0.02
 _CAREFUL_ACCEPT = 0.95  # The customary next step up from the default of 0.8.
+# Measured, for a horseshoe with more inputs than rows: its acceptance rate, that of a second run,
+# and the steps for each draw. NUTS turns back long before it has crossed the scales' long tails.
+_HORSESHOE_ACCEPT, _HORSESHOE_CAREFUL_ACCEPT, _HORSESHOE_THINNING = 0.95, 0.99, 3
 
 type SamplerOutput = tuple[PosteriorSample, dict[str, Floats]]
 
@@ -64,7 +68,7 @@ def sample_posterior(
             notes.append(Finding("laplace-fallback", "note", message))
     run = run_nuts if _suits_nutpie(density) else run_step_methods
     try:
-        chains = run(density, sampling, weights, seed, progress)
+        chains = _run_chains(run, density, sampling, weights, seed, progress)
     except Exception as error:
         if run is not run_nuts or isinstance(error, WorkbenchError) or _fast_route_works():
             raise
@@ -76,16 +80,17 @@ def sample_posterior(
         )
         notes.append(Finding("sampler-fallback", "note", message))
         run = run_step_methods
-        chains = run(density, sampling, weights, seed, progress)
+        chains = _run_chains(run, density, sampling, weights, seed, progress)
     divergent = np.mean(chains.stats["diverging"]) if density.is_smooth else 0
     if sampling.target_accept is None and 0 < divergent <= _CURABLE_DIVERGENCES:
+        accept = _HORSESHOE_CAREFUL_ACCEPT if density.declarations.horseshoe else _CAREFUL_ACCEPT
         message = (
             f"{divergent:.2%} of the first run's draws diverged, so it was sampled again "
-            f"with target_accept={_CAREFUL_ACCEPT}. Set that yourself to save the first run."
+            f"with target_accept={accept}. Set that yourself to save the first run."
         )
         notes.append(Finding("resampled", "note", message))
-        careful = replace(sampling, target_accept=_CAREFUL_ACCEPT)
-        chains = run(density, careful, weights, derive_seed(seed, "again"), progress)
+        careful = replace(sampling, target_accept=accept)
+        chains = _run_chains(run, density, careful, weights, derive_seed(seed, "again"), progress)
     if density.graph.discrete:
         message = (
             f"{listing(density.graph.discrete)} is discrete, and moves one step at a time with the "
@@ -95,6 +100,21 @@ def sample_posterior(
         notes.append(Finding("discrete-latents", "note", message))
     sample = diagnose(chains.theta, density.graph, chains.stats)
     return replace(sample, findings=gather(sample.findings, notes)), chains.stats
+
+
+def _run_chains(
+    run: Callable[..., Chains], density: ModelDensity, sampling: SamplerSettings, *more: object
+) -> Chains:
+    """Run a sampler. For a horseshoe it takes smaller steps, and keeps one draw in a few."""
+    if not density.declarations.horseshoe:
+        return run(density, sampling, *more)
+    accept, every = sampling.target_accept or _HORSESHOE_ACCEPT, _HORSESHOE_THINNING
+    longer = replace(sampling, draws=sampling.draws * every, target_accept=accept)
+    chains = run(density, longer, *more)
+    stats = {name: x[:, every - 1 :: every].copy() for name, x in chains.stats.items()}
+    # A divergence counts, though its own draw is dropped.
+    stats["diverging"] = chains.stats["diverging"].reshape(sampling.chains, -1, every).any(axis=-1)
+    return Chains(chains.theta[:, every - 1 :: every].copy(), stats)
 
 
 def _suits_nutpie(density: ModelDensity) -> bool:
