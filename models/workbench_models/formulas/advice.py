@@ -30,9 +30,10 @@ _OUTCOME_ADVICE = {
     "scale center standardize": "Write {0} alone: the default priors adapt to its scale.",
 }
 _TERM_ADVICE = {
-    "s lo cr cs rcs pspline": "For a smooth curve, write ns({0}, df=4) or bs({0}, df=5).",
+    "lo cr cs rcs pspline": "For a smooth curve, write s({0}).",
+    "s": "A smooth is a whole term. Put any arithmetic inside it, as in s(log({0})).",
     "te ti t2": "For a smooth surface, write ns({0}, df=3) * ns({1}, df=3).",
-    "gp hsgp": f"Write the spline ns({{0}}, df=4), or {_OWN_MODEL} with pm.gp.",
+    "gp hsgp": f"Write the smooth s({{0}}), or {_OWN_MODEL} with pm.gp.",
     "factor as.factor ordered as.ordered mo S": "For a factor, write C({0}).",
     "relevel T": 'To choose the reference level, write C({0}, reference="label").',
     "standardize": "Write scale({0}).",
@@ -73,9 +74,20 @@ def term_advice(node: Node) -> str:
     """What to write instead of another library's function, or "" if it is not a known one."""
     if node.kind == "text":
         return "Put a column's name in backticks. To compare labels, add the result as a column."
-    if node.kind == "call" and "bs='re'" in map(str, node.parts):  # mgcv's random effect.
-        node = Node("call", "re", node.parts)
     return _look_up(node, _TERM_ADVICE).format(*_column_names(node))
+
+
+def smooth_advice(node: Node) -> str:
+    """What to write instead of mgcv's further arguments to ``s``, or "" if it has none."""
+    keywords = {p.parts[0].label: p.parts[1] for p in node.parts if p.is_operator("=")}
+    if "bs='re'" in map(str, node.parts):
+        return term_advice(Node("call", "re", node.parts))
+    if len(set(node.names())) > 1 and any(Node("list", parts=node.parts[1:]).names()):
+        return term_advice(Node("call", "te", node.parts))
+    if "by" in keywords:
+        x, by = node.parts[0], keywords["by"]
+        return f"For a curve that depends on {by}, write {by} * s({x})."
+    return ""
 
 
 def _look_up(node: Node, advice: dict[str, str]) -> str:
