@@ -68,6 +68,10 @@ class NumericOutcome:
         linked = y if self.support == "real" else np.log(y + 0.5 * (self.support == "counts"))
         return np.asarray(linked - offset)
 
+    def pseudo_sd(self, y: Floats) -> float:
+        """The least noise on η: for counts, the sd of normal noise that is as bad as Poisson's."""
+        return 0.0 if self.is_continuous else float(max(y.mean(), 0.5 / len(y)) ** -0.5)
+
 
 @dataclass(frozen=True)
 class ClassOutcome:
@@ -124,6 +128,11 @@ class ClassOutcome:
     def rough_eta(self, y: Floats, offset: Floats) -> Floats:
         """A rough stand-in for each row's η: its code, which rises with η."""
         return y.astype(float)
+
+    def pseudo_sd(self, y: Floats) -> float:
+        """The noise on the log odds of the commonest class, or of an even split of the classes."""
+        share = np.clip(np.bincount(y).max() / len(y), 0.5, 1 - 0.5 / len(y))
+        return float((share * (1 - share)) ** -0.5)
 
     @property
     def _most_classes(self) -> int:

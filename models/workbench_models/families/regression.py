@@ -11,13 +11,17 @@ import pymc as pm
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
+from workbench_models.formulas.arithmetic import evaluate_constant
 from workbench_models.formulas.expansion import Formula, term_name
 from workbench_models.formulas.predictors import Predictors, sum_offsets
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.formulas.syntax import parse
+from workbench_models.formulas.variables import is_smooth
 from workbench_models.priors.random_variables import Tensor, random_variable, safe_name, unused_name
 from workbench_models.priors.specification import DefaultPrior, PriorSpec
 from workbench_models.recipes import ModelDefinition, Recipe
 from workbench_models.terms.coefficients import SLOPES_PRIOR, Coefficients
+from workbench_models.terms.shrinkage import SMOOTH_SD_PRIOR, learn_noise
 from workbench_models.terms.varying_effects import CORRELATION_PRIOR, GroupEffects, learn_groups
 
 # A PyMC distribution's class, and its arguments.
@@ -43,7 +47,8 @@ class LikelihoodParts:
 
     def add_parameter(self, name: str) -> Tensor:
         """Add one of the family's own scalar parameters to the model in context."""
-        return random_variable(name, self.priors[name])
+        model = pm.modelcontext(None)  # The horseshoe adds sigma before the terms.
+        return model[name] if name in model.named_vars else random_variable(name, self.priors[name])
 
 
 class Regression(Recipe):
@@ -95,12 +100,22 @@ class Regression(Recipe):
         formula, outcome = predictors.formula, self.outcome_type
         fixed, offset = predictors.design.matrix(frame), sum_offsets(formula, frame)
         means, groups = predictors.design.removable_means(fixed), []
+        y = outcome.encode(frame[formula.outcome], learnt.get("classes"))
+        eta = outcome.rough_eta(y, offset)
         if formula.varying:
-            y = outcome.encode(frame[formula.outcome], learnt.get("classes"))
-            eta = outcome.rough_eta(y, offset)
             groups = learn_groups(predictors, frame, eta, fixed - means, outcome.is_continuous)
         summaries = {**learnt["summaries"], "mean_offset": offset.mean().item()}
-        return {"means": means.tolist(), "groups": groups, "summaries": summaries}
+        noise = learn_noise(
+            predictors.design,
+            fixed - means,
+            self.user_priors,
+            eta=0 * eta if "classes" in learnt else eta,  # Codes are not on the scale of η.
+            # A probit's eta_scale turns log odds into its own units.
+            least_sd=outcome.pseudo_sd(y) * evaluate_constant(parse(self.eta_scale), summaries),
+            # A mixture, which has no intercept, has a sigma for each component.
+            has_sigma=bool(self.eta_centre) and any(p.name == "sigma" for p in self.parameters),
+        )
+        return {"means": means.tolist(), "groups": groups, "summaries": summaries, **noise}
 
     def definition(self, learnt: StoredValue) -> ModelDefinition:
         """Internal: the model whose η sums the coefficients' terms, offsets and group effects."""
@@ -117,6 +132,9 @@ class Regression(Recipe):
             texts[intercept.name] = intercept.text
         if any(formula.terms):
             texts[SLOPES_PRIOR.name] = self._times_scale(SLOPES_PRIOR.text) + per_sd
+        for term in formula.terms:
+            if any(map(is_smooth, term)):
+                texts[f"sd({term_name(term)})"] = SMOOTH_SD_PRIOR.format(scale=self.eta_scale)
         for varying in formula.varying:
             by, sd = ":".join(varying.by), f"Exponential(1 / {self.eta_scale})"
             for term in varying.terms:
@@ -138,7 +156,7 @@ class _RegressionDefinition(ModelDefinition):
         means = learnt["means"].as_array(len(design.names))
         intercept = recipe.intercept_prior(self.formula)
         reserved = [default.name for default in recipe.parameters]
-        self._fixed = Coefficients(design, means, self.priors, intercept, reserved)
+        self._fixed = Coefficients(design, means, self.priors, intercept, reserved, learnt["noise"])
         brackets, stored = self.formula.varying, learnt["groups"].entries()
         learnt["groups"].require(len(stored) == len(brackets))
         self._groups = [
@@ -147,7 +165,7 @@ class _RegressionDefinition(ModelDefinition):
         ]
         self._own_priors = {p.name: self.priors.declare(p) for p in recipe.parameters}
         self.group_indices = tuple(group.index_name for group in self._groups)
-        self.group_effects = tuple(group.effect_name for group in self._groups)
+        self.group_effects = (*self._fixed.effects, *(g.effect_name for g in self._groups))
         # With no other input, an offset of zero says how many rows there are.
         self._has_offset = bool(self.formula.offsets) or not (self._fixed.names or self._groups)
         # Intercepts of the family's own have their prior where η averages zero.
@@ -175,8 +193,12 @@ class _RegressionDefinition(ModelDefinition):
         contrasts = self._recipe.add_class_contrasts(classes)
         summands, eta_at_zero = [], np.float64(0)
         coefficients = np.zeros(len(self.predictors.design.names))
+        sigma = None
+        if self._fixed.needs_sigma:
+            sigma = random_variable("sigma", self._own_priors["sigma"])
         if self._fixed.names:
-            fixed, eta_at_zero, coefficients = self._fixed.define(inputs["design"], contrasts)
+            design = inputs["design"]
+            fixed, eta_at_zero, coefficients = self._fixed.define(design, contrasts, sigma)
             summands.append(fixed)
         if self._has_offset:
             summands.append(pm.Data("offset", inputs["offset"], dims="row"))
