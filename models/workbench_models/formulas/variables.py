@@ -246,7 +246,8 @@ def _learn_smooth(transform: _Transform, x: Floats, distinct: Floats) -> dict[st
     weights, sds = bases.fit_smooth(x, knots)
     spread = np.diag([1 / x.std(), *sds])
     arrays = {"knots": knots, "weights": weights, "centre": 0 * spread[0], "spread": spread}
-    return {name: array.tolist() for name, array in arrays.items()}
+    can_grow = len(knots) == transform.inner_knots + 2 < min(len(distinct), MOST_DF)
+    return {name: array.tolist() for name, array in arrays.items()} | {"can_grow": can_grow}
 
 
 def _learn_basis(transform: _Transform, node: Node, x: Floats, distinct: Floats) -> dict[str, Any]:

@@ -26,7 +26,7 @@ ROWS = ROWS.assign(y=ROWS.x**2, count=ROWS.z, day=pd.date_range("2020", periods=
         ("factor(y) ~ x", "Write y alone"),
         ("y[Yes] ~ x", "positive="),
         ("y ~ x ~ z", "the one ~"),
-        ("y ~ s(z, k=5)", "ns(z, df=4)"),
+        ("y ~ lo(z)", "s(z)"),
         ("y ~ s(g, bs='re')", "(1 | g)"),
         ("y ~ te(x, z)", "ns(x, df=3) * ns(z, df=3)"),
         ("y ~ as.factor(z)", "C(z)"),

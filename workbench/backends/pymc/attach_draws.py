@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from workbench.backends.pymc.bart.variables import sums_of_trees
 from workbench.backends.pymc.catalogue_fit import CatalogueFit
+from workbench.backends.pymc.density.labels import coordinate_labels
 from workbench.backends.pymc.distribution.checks import outcome_findings
 from workbench.backends.pymc.fitted import PyMCFit
 from workbench.backends.pymc.hand_written_fit import BartFit, HandWrittenFit
@@ -12,6 +13,8 @@ from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, attribute_to, gather
+from workbench_models.basis_findings import small_basis_findings
+from workbench_models.recipes import BuiltModel
 
 
 def attach_draws(
@@ -30,6 +33,9 @@ def attach_draws(
         if missing.name in targets
     ]
     notes += outcome_findings(model.density.graph, sample.theta[0])
+    if isinstance(model.built, BuiltModel):
+        labels = coordinate_labels(model.density.graph)
+        notes += small_basis_findings(model.built.state(), labels, sample.theta)
     parts = model.init_fields()
     parts["findings"] = attribute_to(
         model.name, gather(sample.findings, notes, model.density.likelihood.findings)
