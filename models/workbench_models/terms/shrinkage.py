@@ -120,9 +120,8 @@ class LearntScales:
             self._global_scale = odds / np.sqrt(rows) * (1 if self.needs_sigma else sd)
             priors.outcome_dependent += [] if self.needs_sigma else [f"{prefix}slopes"]
             priors.descriptions[f"{prefix}slopes"] = (
-                f"{horseshoe} over {len(sparse)} terms, with global scale "
-                f"HalfCauchy({self._global_scale:.3g}{' sigma' * self.needs_sigma}) and slab "
-                f"Normal(0, {_SLAB_SD * self._scale:.3g})"
+                f"{horseshoe} of {len(sparse)} terms, global scale "
+                f"HalfCauchy({self._global_scale:.3g}{' sigma' * self.needs_sigma})"
             )
 
     def define(self, contrast: tuple[str, ...], sigma: rv.Tensor) -> rv.Tensor:

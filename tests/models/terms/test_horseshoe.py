@@ -65,6 +65,7 @@ def tiny():
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_the_evidence_and_coefficients_match_simulation_from_the_prior(tiny):
     """The scales are drawn from their priors. Given them, the outcome is multivariate normal."""
     data, study = tiny
@@ -92,6 +93,7 @@ def test_the_evidence_and_coefficients_match_simulation_from_the_prior(tiny):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_saved_study_predicts_the_same(tiny, tmp_path):
     data, study = tiny
     study.save(tmp_path / "study.nc")

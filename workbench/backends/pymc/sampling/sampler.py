@@ -16,6 +16,7 @@ from workbench.backends.pymc.sampling.compilation import compile_density
 from workbench.backends.pymc.sampling.convergence import diagnose
 from workbench.backends.pymc.sampling.laplace import LaplaceFailure, laplace_sample
 from workbench.backends.pymc.sampling.nuts import Chains, Progress, SamplerSettings, run_nuts
+from workbench.backends.pymc.sampling.settings import check_memory
 from workbench.backends.pymc.sampling.step_methods import run_step_methods
 from workbench.backends.pymc.sampling.trees import sample_trees
 from workbench.core.arrays import Floats
@@ -110,6 +111,7 @@ def _run_chains(
         return run(density, sampling, *more)
     accept, every = sampling.target_accept or _HORSESHOE_ACCEPT, _HORSESHOE_THINNING
     longer = replace(sampling, draws=sampling.draws * every, target_accept=accept)
+    check_memory(longer, density.dim)
     chains = run(density, longer, *more)
     stats = {name: x[:, every - 1 :: every].copy() for name, x in chains.stats.items()}
     # A divergence counts, though its own draw is dropped.
