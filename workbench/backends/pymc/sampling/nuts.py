@@ -85,6 +85,8 @@ def run_nuts(
     starts = starting_points(density, weights, seed, 16 * sampling.chains)
     _check_gradient(density, weights, starts)
     options = {} if sampling.target_accept is None else {"target_accept": sampling.target_accept}
+    # Under a horseshoe with strong signals, a low-rank warm-up can leave a chain stuck far out.
+    low_rank = density.dim <= _MOST_LOW_RANK_DIM and not density.declarations.horseshoe
     done = 0.0
 
     def report(chains: list[Any]) -> None:
@@ -107,7 +109,7 @@ def run_nuts(
             progress_bar=False,
             progress_callback=report,
             blocking=False,
-            adaptation="low_rank" if density.dim <= _MOST_LOW_RANK_DIM else "diag",
+            adaptation="low_rank" if low_rank else "diag",
             **options,
         )
         trace = None
