@@ -109,6 +109,7 @@ class LearntScales:
         rows, sd = noise["rows"].as_type(int), noise["sd"].as_array()
         noise.require((information >= 0).all() and rows > 0 and sd > 0)
         self._information = information[self.columns] * self._scale**2
+        self._noise = sd
         text = SMOOTH_SD_PRIOR.format(scale=priors.eta_scale)
         defaults = (DefaultPrior(f"sd({prefix}{term})", text, "positive") for term in smooths)
         self._sd_priors = [priors.declare(default) for default in defaults]
@@ -143,7 +144,12 @@ class LearntScales:
             local = pm.HalfCauchy(prefix + _LOCAL_SCALE, 1, dims=terms)
             variances.append(1 / ((tau / self._scale * local) ** -2 + _SLAB_SD**-2))
         variance = pt.concatenate(variances)[self._owners]
-        ratio = pt.sqrt(1 + variance * self._information)  # Of the prior's sd to the posterior's.
+        information = self._information
+        if self.needs_sigma:
+            # Warm-up starts from a sigma far above the noise, where the rows say much less. Near
+            # the noise this hardly moves, so it doesn't tie the coefficients to sigma.
+            information = information / pt.sqrt(1 + (sigma / (2 * self._noise)) ** 4)
+        ratio = pt.sqrt(1 + variance * information)  # Of the prior's sd to the posterior's.
         unit = pt.sqrt(variance) / ratio
         if contrast:
             ratio, unit = ratio[:, None], unit[:, None]
