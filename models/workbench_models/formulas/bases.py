@@ -68,7 +68,8 @@ def smooth_knots(distinct: Floats, most: int) -> Floats:
     """Up to ``most`` knots, at evenly spaced quantiles of the ``distinct`` values."""
     low, width = distinct[0], np.ptp(distinct)
     places = np.unique(np.round((distinct - low) / width, 7))  # Nearer values differ by rounding.
-    return low + width * np.quantile(places, np.linspace(0, 1, min(most, len(places))))
+    shares = np.linspace(0, 1, min(most, len(places)))
+    return np.asarray(low + width * np.quantile(places, shares))
 
 
 def smooth_basis(knots: Floats, weights: Floats) -> Callable[[Floats], Floats]:

@@ -15,10 +15,10 @@ DATA = mixed_frame()
 ONE = {"slopes": "Horseshoe(1)"}
 
 
-def sparse_frame(rows, inputs, seed=0):
-    rng = np.random.default_rng(seed)
+def sparse_frame(rows, inputs, effect=1):
+    rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(rows, inputs))).add_prefix("x")
-    return frame.assign(y=frame.x0 - frame.x1 + rng.normal(size=rows))
+    return frame.assign(y=effect * (frame.x0 - frame.x1) + rng.normal(size=rows))
 
 
 def test_each_term_without_a_prior_of_its_own_has_one_local_scale():
@@ -103,9 +103,12 @@ def test_a_saved_study_predicts_the_same(tiny, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.longest
-def test_it_samples_cleanly_with_more_inputs_than_rows():
+@pytest.mark.parametrize(
+    ("rows", "inputs", "effect"), [(50, 100, 1), (50, 100, 10), (2000, 30, 10)]
+)
+def test_it_samples_cleanly_with_few_rows_or_strong_effects(rows, inputs, effect):
     recipe = wm.linear("y ~ .", priors={"slopes": "Horseshoe(5)"})
-    fit = wb.fit({"m": recipe}, sparse_frame(50, 100), seed=0, progress=False)["m"]
+    fit = wb.fit({"m": recipe}, sparse_frame(rows, inputs, effect), seed=0, progress=False)["m"]
     assert {finding.code for finding in fit.findings} <= {"resampled"}
     assert fit.idata.posterior.sizes["draw"] == 1000
     means = fit.idata.posterior["coefficient"].mean(("chain", "draw")).to_series()

@@ -213,6 +213,7 @@ def test_a_saved_study_predicts_the_same(crash, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 @pytest.mark.parametrize(
     ("frequency", "noise", "codes"),
     [(0, 0.3, []), (8, 0.3, []), (8, 0.02, []), (24, 0.3, []), (55, 0.3, ["small-basis"])],
