@@ -21,7 +21,7 @@ DATA = mixed_frame().assign(k=np.arange(120) % 9 + 1, n=12, seen=[True, True, Fa
 DATA["p"] = DATA.k / 10
 OPTIONS = {
     "linear": {"sigma": "~ f + (1 | g)"},
-    "student_t": {"sigma": "~ x"},
+    "student_t": {"sigma": "~ s(x, k=4)"},
     "gamma": {"shape": "~ x"},
     "negative_binomial": {"shape": "~ x"},
     "logistic": {"positive": "v"},
@@ -41,8 +41,9 @@ def example_recipe(family):
         return wm.gaussian_classifier("f ~ x + log(z)", covariance="separate")
     outcome = {"categorical": "f", "ordinal": "f", "logistic": "h", "probit": "h", "beta": "p"}
     outcome, options = outcome.get(family, "k"), OPTIONS.get(family, {})
-    formula = f"{outcome} ~ ns(x, df=2) + z + (1 + z | g)"
-    return getattr(wm, family)(formula, priors={"z": "Normal(0, 1)"}, **options)
+    formula = f"{outcome} ~ ns(x, df=2) + z + s(log(z), k=4) + (1 + z | g)"
+    priors = {"z": "Normal(0, 1)", "slopes": "Horseshoe(1)"}
+    return getattr(wm, family)(formula, priors=priors, **options)
 
 
 @pytest.mark.parametrize("family", wm.__all__)

@@ -12,6 +12,7 @@ import workbench_models as wm
 
 slow = pytest.mark.slow
 NAMES = {
+    "y ~ s(x) + (1 | g)": "Intercept; sd(s(x)); sd(Intercept | g); sigma",
     "y ~ x + (1 + x | number)": (
         "Intercept; x; sd(Intercept | number); sd(x | number); cor(Intercept, x | number); sigma"
     ),

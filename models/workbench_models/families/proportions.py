@@ -113,7 +113,7 @@ class BinomialRegression(Regression):
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
         """Internal: independent trials whose log odds are η."""
-        return pm.Binomial, {"n": parts.by_row["trials"], "logit_p": parts.eta}
+        return pm.Binomial, {"n": parts.made["trials"], "logit_p": parts.eta}
 
 
 @record
@@ -127,7 +127,7 @@ class BetaBinomialRegression(BinomialRegression):
 
     def likelihood(self, parts: LikelihoodParts) -> ObservedDistribution:
         """Internal: the binomial, with each row's probability integrated out."""
-        return pm.BetaBinomial, {"n": parts.by_row["trials"], **_beta_shapes(parts)}
+        return pm.BetaBinomial, {"n": parts.made["trials"], **_beta_shapes(parts)}
 
 
 @record

@@ -12,14 +12,19 @@ import pymc as pm
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
+from workbench_models.formulas.arithmetic import evaluate_constant
 from workbench_models.formulas.expansion import Formula, term_name
 from workbench_models.formulas.predictors import Predictors, sum_offsets
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.formulas.syntax import parse
+from workbench_models.formulas.variables import is_smooth
 from workbench_models.priors.random_variables import Tensor, random_variable, unused_name
 from workbench_models.priors.specification import DefaultPrior, PriorSpec
 from workbench_models.recipes import ModelDefinition, Recipe
 from workbench_models.terms.coefficients import SLOPES_PRIOR
 from workbench_models.terms.linear_predictor import LinearPredictor, learn_linear_predictor
+from workbench_models.terms.parameterisation import RoughEta
+from workbench_models.terms.shrinkage import SMOOTH_SD_PRIOR
 from workbench_models.terms.varying_effects import CORRELATION_PRIOR
 
 # A typical change in the log of a scale, which makes its slopes' prior Normal(0, 1). A judgement:
@@ -40,20 +45,19 @@ class LikelihoodParts:
             as cutpoints, needs it to report them for the raw predictors.
         priors: The priors of the family's own parameters.
         classes: The outcome's labels, if it has any.
-        by_row: What else differs by row: the trials, and any parameter that has a formula.
+        made: What the model holds already, by name: the trials, any parameter that has a formula,
+            and a sigma that scales a horseshoe.
     """
 
     eta: Tensor
     eta_at_zero: Tensor
     priors: Mapping[str, PriorSpec]
     classes: tuple[Hashable, ...]
-    by_row: Mapping[str, Tensor]
+    made: Mapping[str, Tensor]
 
     def add_parameter(self, name: str) -> Tensor:
-        """One of the family's own parameters: by row, or a scalar that joins the model."""
-        return (
-            self.by_row[name] if name in self.by_row else random_variable(name, self.priors[name])
-        )
+        """One of the family's own parameters, which joins the model in context if it is new."""
+        return self.made[name] if name in self.made else random_variable(name, self.priors[name])
 
 
 class Regression(Recipe):
@@ -121,16 +125,26 @@ class Regression(Recipe):
         offset = sum_offsets(formula, frame)
         learnt["summaries"]["mean_offset"] = offset.mean().item()
         y = outcome.encode(frame, formula.outcome, learnt.get("classes"))
-        eta = outcome.rough_eta(y, frame, offset)
-        learnt |= learn_linear_predictor(predictors[""], frame, eta, outcome.is_continuous)
+        scale = evaluate_constant(parse(self.eta_scale), learnt["summaries"])
+        constants = {prior.name for prior in self.parameters} - set(self.parameter_formulas)
+        rough = RoughEta(
+            outcome.rough_eta(y, frame, offset),
+            outcome.pseudo_sd(y, frame) * scale,  # For a probit, it turns log odds into probits.
+            is_stand_in="classes" in learnt,
+            has_noise=outcome.is_continuous,
+            # A mixture, which has no intercept, has a sigma for each component.
+            has_sigma="sigma" in constants and self.eta_centre is not None,
+        )
+        learnt |= learn_linear_predictor(predictors[""], frame, rough, self.user_priors)
+        # One row says little of its scale. For a normal's log sd, its information is 2.
+        rough = RoughEta(np.zeros(len(y)), 0.5**0.5, True, True, False)
         for name in self.parameter_formulas:
             if predictors[name].formula.offsets:
                 raise WorkbenchError(
                     f"The formula of {name} takes no offset. Write it as a term, such as log(x), "
                     "whose coefficient is then learnt."
                 )
-            # One row says little about its scale, so these effects are always non-centred.
-            learnt[name] |= learn_linear_predictor(predictors[name], frame, 0 * eta, True)
+            learnt[name] |= learn_linear_predictor(predictors[name], frame, rough, self.user_priors)
 
     def definition(self, learnt: StoredValue) -> ModelDefinition:
         """Internal: the model whose η sums the coefficients' terms, offsets and group effects."""
@@ -165,6 +179,8 @@ def _term_priors(
     per_sd = " per sd of the predictor"
     if any(formula.terms):
         texts[prefix + SLOPES_PRIOR.name] = _times(SLOPES_PRIOR.text, scale) + per_sd
+    for term in (term for term in formula.terms if any(map(is_smooth, term))):
+        texts[f"sd({prefix}{term_name(term)})"] = SMOOTH_SD_PRIOR.format(scale=scale)
     for varying in formula.varying:
         by, sd = ":".join(varying.by), f"Exponential(1 / {scale})"
         for term in varying.terms:
@@ -200,7 +216,7 @@ class _RegressionDefinition(ModelDefinition):
             )
         groups = [group for terms in self._terms.values() for group in terms.groups]
         self.group_indices = tuple(group.index_name for group in groups)
-        self.group_effects = tuple(group.effect_name for group in groups)
+        self.group_effects = tuple(name for terms in self._terms.values() for name in terms.effects)
 
     def encode_inputs(self, frame: pd.DataFrame) -> dict[str, Floats]:
         """The inputs of each linear predictor, and those of the outcome's distribution."""
@@ -215,11 +231,14 @@ class _RegressionDefinition(ModelDefinition):
 
     def define(self, inputs: Mapping[str, Floats], y: Floats, upper: Floats | None) -> str:
         """Sum the parts of η, and observe the outcome under the family's likelihood."""
-        classes = self.classes or ()
-        eta, at_zero = self._terms[""].define(inputs, self._recipe.add_class_contrasts(classes))
-        by_row = {n: pm.math.exp(terms.define(inputs)[0]) for n, terms in self._terms.items() if n}
-        by_row |= {n: pm.Data(n, inputs[n], dims="row") for n in self.outcome_type.inputs}
-        parts = LikelihoodParts(eta, at_zero, self._own_priors, classes, by_row)
+        classes, main = self.classes or (), self._terms[""]
+        contrasts, made = self._recipe.add_class_contrasts(classes), {}
+        if main.needs_sigma:
+            made["sigma"] = random_variable("sigma", self._own_priors["sigma"])
+        eta, at_zero = main.define(inputs, contrasts, made.get("sigma"))
+        made |= {n: pm.math.exp(terms.define(inputs)[0]) for n, terms in self._terms.items() if n}
+        made |= {n: pm.Data(n, inputs[n], dims="row") for n in self.outcome_type.inputs}
+        parts = LikelihoodParts(eta, at_zero, self._own_priors, classes, made)
         distribution, arguments = self._recipe.likelihood(parts)
         if upper is not None and np.isfinite(upper).any():
             arguments = {"dist": distribution.dist(**arguments), "lower": None, "upper": upper}

@@ -45,6 +45,10 @@ class OutcomeType(ABC):
     def rough_eta(self, y: Floats, frame: pd.DataFrame, offset: Floats) -> Floats:
         """A rough estimate of each row's η less its offset, from that row's outcome alone."""
 
+    def pseudo_sd(self, y: Floats, frame: pd.DataFrame) -> float:
+        """The least noise on η: the sd of normal noise that hides as much as the family's own."""
+        return 0.0
+
     def restore_classes(self, learnt: StoredValue) -> tuple[Label, ...] | None:
         """The classes that ``learn`` found, or None for a number."""
         return None

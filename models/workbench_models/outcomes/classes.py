@@ -74,6 +74,11 @@ class ClassOutcome(OutcomeType):
         """A rough stand-in for each row's η: its code, which rises with η."""
         return y.astype(float)
 
+    def pseudo_sd(self, y: Floats, frame: pd.DataFrame) -> float:
+        """The noise on the log odds of the commonest class, or of an even split of the classes."""
+        share = np.clip(np.bincount(y).max() / len(y), 0.5, 1 - 0.5 / len(y))
+        return float((share * (1 - share)) ** -0.5)
+
     @property
     def _most_classes(self) -> int:
         return 2 if self.kind == "binary" else MOST_CLASSES

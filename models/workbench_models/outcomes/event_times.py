@@ -53,6 +53,10 @@ class EventTimeOutcome(NumericOutcome):
         self._seen(frame)
         return super().encode(frame, name, classes)
 
+    def pseudo_sd(self, y: Floats, frame: pd.DataFrame) -> float:
+        """What censoring adds to the noise on the log of an exponential time."""
+        return float(np.sqrt(1 / self._seen(frame).mean() - 1))
+
     def censoring(self, y: Floats, frame: pd.DataFrame | None, name: str) -> Censoring | None:
         if self.event is None:
             return None

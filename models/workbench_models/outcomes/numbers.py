@@ -52,6 +52,9 @@ class NumericOutcome(OutcomeType):
         linked = y if self.support == "real" else np.log(y + 0.5 * (self.support == "counts"))
         return np.asarray(linked - offset)
 
+    def pseudo_sd(self, y: Floats, frame: pd.DataFrame) -> float:
+        return 0.0 if self.is_continuous else float(max(y.mean(), 0.5 / len(y)) ** -0.5)
+
     def placeholders(self, rows: int) -> Floats:
         return np.arange(rows) + 1.0 if self.is_continuous else super().placeholders(rows)
 

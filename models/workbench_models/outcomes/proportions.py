@@ -61,6 +61,11 @@ class SuccessesOutcome(OutcomeType):
         trials = self.encode_inputs(frame)["trials"]
         return np.asarray(special.logit((y + 0.5) / (trials + 1)) - offset)
 
+    def pseudo_sd(self, y: Floats, frame: pd.DataFrame) -> float:
+        trials = self.encode_inputs(frame)["trials"]
+        share = (y.sum() + 0.5) / (trials.sum() + 1)
+        return float((trials.mean() * share * (1 - share)) ** -0.5)
+
     def sentences(self) -> list[str]:
         return [f"Each row's trials are in {self.trials!r}."]
 

@@ -13,18 +13,22 @@ from workbench_models.formulas.stored import StoredValue
 from workbench_models.priors.random_variables import Tensor, safe_name
 from workbench_models.priors.specification import DefaultPrior, ModelPriors
 from workbench_models.terms.coefficients import Coefficients
+from workbench_models.terms.parameterisation import RoughEta
+from workbench_models.terms.shrinkage import learn_noise
 from workbench_models.terms.varying_effects import GroupEffects, learn_groups
 
 
 def learn_linear_predictor(
-    predictors: Predictors, frame: pd.DataFrame, rough_eta: Floats, has_noise: bool
+    predictors: Predictors, frame: pd.DataFrame, rough: RoughEta, user_priors: Mapping[str, str]
 ) -> dict[str, Any]:
-    """The columns' means and the groups, as JSON. The last arguments are ``learn_groups``'s."""
-    fixed = predictors.design.matrix(frame)
-    means, groups = predictors.design.removable_means(fixed), []
+    """The columns' means, the groups, and the noise if any prior scale is learnt, as JSON."""
+    design, groups = predictors.design, []
+    fixed = design.matrix(frame)
+    fixed -= (means := design.removable_means(fixed))
     if predictors.formula.varying:
-        groups = learn_groups(predictors, frame, rough_eta, fixed - means, has_noise)
-    return {"means": means.tolist(), "groups": groups}
+        groups = learn_groups(predictors, frame, rough.values, fixed, rough.has_noise)
+    noise = learn_noise(design, fixed, user_priors, rough)
+    return {"means": means.tolist(), "groups": groups, **noise}
 
 
 class LinearPredictor:
@@ -34,6 +38,10 @@ class LinearPredictor:
         intercept: Its default prior, or None where the family has parameters in its place.
         reserved: Other parameters' names, as for ``Coefficients``.
         parameter: The parameter whose log this is, which begins its variables' names. "" for η.
+
+    Attributes:
+        effects: The variables that are pooled by a fitted prior.
+        needs_sigma: Whether ``define`` needs the family's sigma, to scale a horseshoe.
     """
 
     def __init__(
@@ -48,13 +56,17 @@ class LinearPredictor:
         self._formula, design = predictors.formula, predictors.design
         self._prefix, self._width = f"{parameter}_" if parameter else "", len(design.names)
         means = learnt["means"].as_array(self._width)
-        self._fixed = Coefficients(design, means, priors, intercept, reserved, prefix=parameter)
+        self._fixed = Coefficients(
+            design, means, priors, intercept, reserved, learnt["noise"], parameter
+        )
         brackets, stored = self._formula.varying, learnt["groups"].entries()
         learnt["groups"].require(len(stored) == len(brackets))
         self.groups = [
             GroupEffects(name, varying, predictors, group, priors, self._prefix)
             for name, varying, group in zip(self._group_names(), brackets, stored, strict=True)
         ]
+        self.effects = (*self._fixed.effects, *(group.effect_name for group in self.groups))
+        self.needs_sigma = self._fixed.needs_sigma
         self._design_name, self._offset_name = f"{self._prefix}design", f"{self._prefix}offset"
         # With no other input, an offset of zero says how many rows there are.
         self._has_offset = bool(self._formula.offsets) or not (self._fixed.names or self.groups)
@@ -78,12 +90,13 @@ class LinearPredictor:
         return shapes | {k: v for group in self.groups for k, v in group.input_shapes().items()}
 
     def define(
-        self, inputs: Mapping[str, Floats], contrasts: Floats | None = None
+        self, inputs: Mapping[str, Floats], contrasts: Floats | None = None, sigma: Tensor = None
     ) -> tuple[Tensor, Tensor]:
         """Add the terms to the model in context, and return their sum: by row, and at zero."""
         summands, at_zero, coefficients = [], np.float64(0), np.zeros(self._width)
         if self._fixed.names:
-            fixed, at_zero, coefficients = self._fixed.define(inputs[self._design_name], contrasts)
+            design = inputs[self._design_name]
+            fixed, at_zero, coefficients = self._fixed.define(design, contrasts, sigma)
             summands.append(fixed)
         if self._has_offset:
             summands.append(pm.Data(self._offset_name, inputs[self._offset_name], dims="row"))

@@ -6,6 +6,7 @@ coefficients, does far better (Papaspiliopoulos, Roberts and Sköld, 2007).
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import eigh
@@ -15,6 +16,25 @@ from workbench.core.arrays import Floats, Ints
 # Judgements that lean to the non-centred form, as the centred one diverges where groups are alike.
 # At a ratio of 3, a group's own rows weigh twice as much as the population in its estimate.
 _LEAST_VARIANCE_RATIO, _LEAST_LOG_LIKELIHOOD_RATIO = 3, 12
+
+
+@dataclass(frozen=True, eq=False)
+class RoughEta:
+    """What each row's outcome alone says of η, from which the form to sample in is chosen.
+
+    Attributes:
+        values: An estimate for each row, less its offset, or a stand-in that rises with it.
+        least_sd: The noise that the family has even so: the root of its pseudo-variance.
+        is_stand_in: Whether ``values`` are not on the scale of η, as the codes of classes aren't.
+        has_noise: Whether the family has a noise scale, which an effect for each row would mimic.
+        has_sigma: Whether that is one parameter, ``sigma``, which then scales the horseshoe.
+    """
+
+    values: Floats
+    least_sd: float
+    is_stand_in: bool
+    has_noise: bool
+    has_sigma: bool
 
 
 def centring_projections(

@@ -27,7 +27,9 @@ def slow(*case):
         "x:z",
         "(0 + x | g)",
         "offset(x)",
-        *map(slow, ["poly(x, 2)", "ns(x, df=3)", "log(x)", "I(x^2)", "scale(x)", "C(x > 2)"]),
+        *map(
+            slow, ["s(x)", "poly(x, 2)", "ns(x, df=3)", "log(x)", "I(x^2)", "scale(x)", "C(x > 2)"]
+        ),
     ],
 )
 def test_a_term_in_another_form_is_not_absent(form):
