@@ -415,7 +415,7 @@ def assemble_model(recipe: Recipe, learnt: StoredValue, data: pd.DataFrame | Non
         outcome, classes = definition.formula.outcome, definition.classes or ()
         levels = {outcome: classes} | definition.factor_levels() | definition.group_levels()
         findings = alike_level_findings(levels, data) + empty_class_findings(outcome, classes, y)
-    censoring = recipe.outcome_type.censoring(y, data, definition.formula.outcome)
+    censoring = recipe.outcome_type.censoring(y, data, definition.formula.outcome, learnt)
     with pm.Model(model=None) as model:
         target = definition.define(inputs, y, censoring.upper if censoring else None)
     if not model.free_RVs:

@@ -109,8 +109,13 @@ def check_replications(
     if data.sides is not None and not data.whole and data.values.all():
         outcome = replace(outcome, measure=("density",))  # Its point masses are limits, not zeros.
 
+    is_rounded_up = bool(((data.values >= 1) & (data.values % 1 == 0)).all())
+
     def summarise(own: Replication) -> dict[str, float]:
-        return own.censored_statistics(times) | _compute_statistics(outcome, own.values, statistics)
+        found = _compute_statistics(outcome, own.values, statistics)
+        if is_rounded_up and "min" not in statistics and 0 < found.get("min", 1) < 1:
+            found["min"] = 1.0  # Such a record counts an event within the first day as on day 1.
+        return own.censored_statistics(times) | found
 
     observed, plot = summarise(data), outcome_plot(outcome, data)
     if undefined := [label for label, value in observed.items() if np.isnan(value)]:

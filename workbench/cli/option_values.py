@@ -38,7 +38,8 @@ def call_by_name(module: ModuleType, text: str, option: str, *leading: Any) -> A
         keywords = {str(word.arg): _parse_literal(word.value) for word in call.keywords}
     except (SyntaxError, ValueError, TypeError, RecursionError):
         raise WorkbenchError(
-            f"{option} {text!r} can't be read. Write it as {name}(1, option='some text')."
+            f"{option} {text!r} can't be read. Its arguments are numbers, words or text in quotes, "
+            f"as in {name}(option='~ x')."
         ) from None
     try:
         inspect.signature(function).bind(*arguments, **keywords)

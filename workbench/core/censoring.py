@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Bools, Floats, Ints
-from workbench.core.errors import plural
+from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings
 
 # The side of its recorded value on which a row's outcome lies.
@@ -30,6 +30,9 @@ class Censoring:
         limit_columns: The columns that hold a limit, with its side.
         outcome_column: The column that holds the recorded values.
         unread: Whether these are new rows that have none of those columns.
+        unknown_status: For new rows, whether each has a status that is missing or was never seen.
+            It is named after the column.
+        follow_up: The longest time in the training rows, if they are censored on the right.
     """
 
     lower: Floats
@@ -39,6 +42,8 @@ class Censoring:
     limit_columns: Mapping[Hashable, int] = field(default_factory=dict)
     outcome_column: Hashable | None = None
     unread: bool = False
+    unknown_status: pd.Series | None = None
+    follow_up: float = np.inf
 
     @classmethod
     def of_training_rows(
@@ -56,7 +61,8 @@ class Censoring:
             if meanings := _status_meanings(column, sides):
                 status[name] = meanings
         lower, upper = (np.where(sides == side, y, side * np.inf) for side in (BELOW, ABOVE))
-        return cls(lower, upper, known_beforehand, status, limits, outcome)
+        longest = float(y.max()) if ABOVE in sides and not known_beforehand else np.inf
+        return cls(lower, upper, known_beforehand, status, limits, outcome, follow_up=longest)
 
     def of_new_rows(self, rows: pd.DataFrame) -> Self:
         """The censoring of other rows, read from the same columns."""
@@ -68,15 +74,24 @@ class Censoring:
             if name in rows:
                 values, unread = _numbers(rows[name]), False
                 limits[side] = np.where(np.isfinite(values), values, limits[side])
-        for name, meanings in self.status_columns.items():
-            if name in rows and None not in (sides := [meanings.get(x) for x in rows[name]]):
-                limits = {s: np.where(np.array(sides) == s, recorded, x) for s, x in limits.items()}
-                unread = False
-        return replace(self, lower=limits[BELOW], upper=limits[ABOVE], unread=unread)
+        status = {
+            name: pd.Series([meanings.get(x, np.nan) for x in rows[name]], rows.index, name=name)
+            for name, meanings in self.status_columns.items()
+            if name in rows and rows[name].notna().any()
+        }
+        complete, unknown = [sides for sides in status.values() if not sides.hasnans], None
+        if unread and status and not complete:  # Only scoring needs it, and refuses.
+            complete = [next(iter(status.values()))]
+            unknown = complete[0].isna()
+        for sides in complete:
+            limits = {s: np.where(sides == s, recorded, x) for s, x in limits.items()}
+        lower, upper, unread = limits[BELOW], limits[ABOVE], unread and not status
+        return replace(self, lower=lower, upper=upper, unread=unread, unknown_status=unknown)
 
     def take(self, rows: Ints) -> Self:
         """The censoring of the rows at some positions."""
-        return replace(self, lower=self.lower[rows], upper=self.upper[rows])
+        unknown = None if self.unknown_status is None else self.unknown_status.iloc[rows]
+        return replace(self, lower=self.lower[rows], upper=self.upper[rows], unknown_status=unknown)
 
     def sides(self, y: Floats) -> Ints:
         """For each row, the side of ``y`` on which its outcome lies."""
@@ -133,6 +148,12 @@ def censored_sides(censoring: Censoring | None, y: Floats) -> tuple[Ints, Findin
             "that didn't reach it, and fit again."
         )
         return exact, (Finding("censoring-ignored", "warning", message),) * bool(count)
+    if (unknown := censoring.unknown_status) is not None and unknown.any():
+        raise WorkbenchError(
+            f"{unknown.name!r} doesn't say whether {plural(int(unknown.sum()), 'row')} "
+            f"({listing(unknown.index[unknown])}) were censored: it is missing there, or not coded "
+            "as in training. Correct it, or leave those rows out."
+        )
     if not censoring.unread:
         return censoring.sides(y), ()
     columns = [*censoring.status_columns, *censoring.limit_columns]

@@ -193,3 +193,8 @@ def _upper_margin(terms: Floats, extra: float, weight: float, z: float) -> float
         shape, side = 4 / skew**2, math.copysign(1, skew)
         z = side * (special.gammaincinv(shape, special.ndtr(side * z)) - shape) / math.sqrt(shape)
     return float(scale * (weight * extreme + sd * z))
+
+
+def effective_terms(terms: Floats) -> Floats:
+    """How many equal terms carry a sum along the last axis (Kish, 1965), or NaN if all are 0."""
+    return np.asarray(terms.sum(axis=-1) ** 2 / np.vecdot(terms, terms))

@@ -168,6 +168,7 @@ class Predictive:
 
         Returns:
             A series by row. It is NaN or infinite where the tails are too heavy for a mean.
+            Printing the predictive says if a handful of the draws set it.
 
         Example:
             >>> wb.Predictive.from_draws([[1, 10], [3, 30]]).mean().tolist()
@@ -399,7 +400,13 @@ class Predictive:
             return View(title, [Table(head.probabilities)])
         frame = head.quantile([0.05, 0.5, 0.95]).set_axis(["5%", "median", "95%"], axis=1)
         frame.insert(0, "mean", head.mean().to_numpy())
-        return View(title, [Table(frame)])
+        if not (few := head.map_rows(summaries.mean_rests_on_few_draws).astype(bool)).any():
+            return View(title, [Table(frame)])
+        doubt = (
+            f"In rows {listing(head.index[few])} a handful of the draws set the mean, so it may be "
+            "far larger, or infinite. The quantiles are sound."
+        )
+        return View(title, [Table(frame), doubt])
 
     @cached_property
     def probability_matrix(self) -> Floats:

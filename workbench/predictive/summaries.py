@@ -6,20 +6,37 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bools, Floats
 from workbench.distributions.conditional import ROUGH_LEVELS, ClassDistribution, NumericDistribution
 from workbench.distributions.derived import FiniteMixture, PointMass
 from workbench.numerics.roots import invert_cdf
+from workbench.numerics.sampling_error import effective_terms
 from workbench.predictive.blocks import ModelDraws, RowBlock
 from workbench.predictive.grid import QuadratureGrid, quadrature_grid
 
 _ROUGH_DRAWS = 32  # A judgement: enough for the starting point and step size of a search.
+# A judgement: with a smaller share, the few hundred draws that errors come from hold about 20.
+_LEAST_EFFECTIVE_SHARE = 0.05
 
 
 def classes_as_numbers(values: Floats, dist: ClassDistribution) -> FiniteMixture:
     """Turn a distribution over classes into point masses at the numbers that label them."""
     weights = tuple(np.moveaxis(dist.probabilities, -1, 0))
     return FiniteMixture(weights, tuple(PointMass(value) for value in values))
+
+
+def mean_rests_on_few_draws(block: RowBlock) -> Bools:
+    """The rows whose mean a few draws set, as where the data leave the log of a scale wide open."""
+    few = np.zeros(len(block.rows), bool)
+    for part, dist, share in zip(block.parts, block.dists, block.shares, strict=True):
+        if isinstance(dist, ClassDistribution | PointMass) or not dist.has_closed_form:
+            continue
+        lower, upper = dist.bounds()
+        if np.all(lower >= 0) and np.isinf(upper).all():
+            weights = np.ones((1, dist.shape[0])) if part.weights is None else part.weights.T
+            effective = effective_terms(dist.mean().T * weights) / effective_terms(weights)
+            few |= (effective < _LEAST_EFFECTIVE_SHARE) & (share > 0)
+    return few
 
 
 def quantile(block: RowBlock, level: Floats) -> Floats:

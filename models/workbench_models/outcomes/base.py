@@ -57,7 +57,9 @@ class OutcomeType(ABC):
         """The value of each of ``inputs`` in these rows."""
         return {}
 
-    def censoring(self, y: Floats, frame: pd.DataFrame | None, name: str) -> Censoring | None:
+    def censoring(
+        self, y: Floats, frame: pd.DataFrame | None, name: str, learnt: StoredValue
+    ) -> Censoring | None:
         """Which rows are censored, if any can be. Placeholder rows have no frame."""
         return None
 

@@ -11,6 +11,7 @@ from workbench.core.arrays import Bools, Floats
 from workbench.core.censoring import ABOVE, EXACT, Censoring
 from workbench.core.errors import WorkbenchError, listing
 from workbench_models.formulas.expansion import Formula
+from workbench_models.formulas.stored import StoredValue
 from workbench_models.outcomes.base import check_column_name, describe_values
 from workbench_models.outcomes.numbers import NumericOutcome
 
@@ -47,7 +48,7 @@ class EventTimeOutcome(NumericOutcome):
             )
         # Censored times fall short. For an exponential time, this undoes that.
         learnt["summaries"]["mean_log_y"] -= np.log(seen.mean()).item()
-        return learnt
+        return learnt | {"follow_up": self.encode(frame, name, None).max().item()}
 
     def encode(self, frame: pd.DataFrame, name: str, classes: object) -> Floats:
         self._seen(frame)
@@ -57,12 +58,19 @@ class EventTimeOutcome(NumericOutcome):
         """What censoring adds to the noise on the log of an exponential time."""
         return float(np.sqrt(1 / self._seen(frame).mean() - 1))
 
-    def censoring(self, y: Floats, frame: pd.DataFrame | None, name: str) -> Censoring | None:
+    def censoring(
+        self, y: Floats, frame: pd.DataFrame | None, name: str, learnt: StoredValue
+    ) -> Censoring | None:
         if self.event is None:
             return None
         upper = np.where(True if frame is None else self._seen(frame), np.inf, y)
-        lower = np.full(len(y), -np.inf)
-        return Censoring(lower, upper, status_columns={self.event: _SIDES}, outcome_column=name)
+        return Censoring(
+            np.full(len(y), -np.inf),
+            upper,
+            status_columns={self.event: _SIDES},
+            outcome_column=name,
+            follow_up=float(learnt["follow_up"].as_array()),
+        )
 
     def sentences(self) -> list[str]:
         return [f"Times are censored where {event!r} is false." for event in self.columns]

@@ -105,3 +105,10 @@ def test_the_command_line_gives_the_librarys_decisions(model, recipe, rows, tmp_
     [saved] = wb.load("study.nc").values()
     direct = wb.fit({saved.name: recipe}, rows, sampler="laplace", draws=200, seed=1)[saved.name]
     assert pd.read_csv("out.csv").action.to_numpy() == approx(direct.predict(NEW).quantile(0.5))
+
+
+def test_rows_with_no_trials_change_no_criterion(rows):
+    recipe, some = wm.binomial("wins ~ x", trials="n"), rows[rows.n > 0][:30]
+    padded = pd.concat([some, rows.assign(n=0, wins=0)], ignore_index=True)
+    a, b = (wb.compare(fit(recipe, x), criteria="bic").table.bic["m"] for x in (some, padded))
+    assert a == approx(b)

@@ -6,6 +6,7 @@ Kaplan–Meier. It is consistent if censoring is independent of the rows, whatev
 if it depends on the model's inputs and the model is right.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 
@@ -116,7 +117,7 @@ def _pseudo_values(
     """The pseudo-values, and how many rows were followed until every loss had stopped changing."""
     times, censored, side, whole = record.times, record.censored, record.side, record.whole
     knots = _knots(times)
-    after = knots + 1 if whole else np.nextafter(knots, np.inf)
+    after = _just_after(knots, whole)
     # Column k is the loss just after knot k, which stands for the whole cell up to the next.
     table, last = loss(side * after[None]), loss(side * _beyond(side, after, whole)[None])
     if (last != table[:, -1:]).any():
@@ -125,6 +126,13 @@ def _pseudo_values(
     latest = np.max([-np.inf, *changing, *times[~censored & (losses != table[:, -1])]])
     horizon = min(int(np.searchsorted(knots, latest, "right")), len(knots) - 1)
     knots, table = knots[: horizon + 1], table[:, : horizon + 1]
+
+    def has_settled(time: Floats) -> bool:
+        return bool((loss(side * _just_after(np.full((1, 1), time), whole)) == table[:, -1:]).all())
+
+    # The last cell may be wide, so it ends at the first of its times past which no loss changes.
+    if len(inside := np.unique(times[(times > latest) & (times <= knots[-1])])):
+        knots[-1] = inside[bisect_left(inside, True, hi=len(inside) - 1, key=has_settled)]
     settled = times > knots[-1]
     censored = censored & (times < knots[-1])
     before = censoring_survival(times, censored).before
@@ -139,6 +147,10 @@ def _pseudo_values(
     offset += own * (weight - at_knots[cell])
     known = np.where(censored, own, np.where(settled, table[:, -1], losses))
     return known * weight - offset, int((times >= knots[-1]).sum())
+
+
+def _just_after(times: Floats, whole: bool) -> Floats:
+    return times + 1 if whole else np.nextafter(times, np.inf)
 
 
 def _expected_beyond(predictive: Predictive, side: int, knots: Floats, table: Floats) -> Floats:

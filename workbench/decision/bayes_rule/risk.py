@@ -11,8 +11,8 @@ from workbench.core.findings import Finding, Findings
 from workbench.core.seeds import rng_for
 from workbench.decision.bayes_rule.densities import ClassificationProblem
 from workbench.decision.bayes_rule.regions import DecisionRegions, RuleFunction
-from workbench.decision.solve.rare_draws import effective_terms
 from workbench.display.numbers import format_estimate
+from workbench.numerics.sampling_error import effective_terms
 
 _DRAWS = 100_000  # For each class. A ceiling on time, which gives a rate an sd of 0.0016 at most.
 _FEW_DRAWS = 30  # The usual rule of thumb for trusting a standard error.

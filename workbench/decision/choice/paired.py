@@ -17,9 +17,9 @@ from workbench.decision.losses.risk_measures import (
     RiskMeasure,
     WorstCase,
 )
-from workbench.decision.solve.rare_draws import effective_terms
 from workbench.numerics.autocorrelation import variance_of_sum
 from workbench.numerics.psis import fit_pareto, tail_length
+from workbench.numerics.sampling_error import effective_terms
 
 ROUNDING = 1e-13  # Losses that are this close, for their size, differ only by rounding.
 # Judgements. A variance is infinite from a Pareto shape of 0.5, whose estimate errs by about 0.1.

@@ -8,7 +8,13 @@ import numpy as np
 from scipy import special
 
 from workbench.core.arrays import Bools, Floats, Ints
-from workbench.decision.losses.convex import ClosedFormLoss, ConvexLoss, HuberLoss, PiecewiseLoss
+from workbench.decision.losses.convex import (
+    ClosedFormLoss,
+    ConvexLoss,
+    HuberLoss,
+    LinexLoss,
+    PiecewiseLoss,
+)
 from workbench.decision.losses.risk_measures import NEUTRAL, EntropicRisk, WorstCase, weighted_mean
 from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.solve import evaluators, tails
@@ -148,7 +154,10 @@ class GridEvaluator(evaluators.NumberEvaluator):
     @cached_property
     def _infinite_mean(self) -> Bools:
         """The rows in which theory says that a loss that grows without limit has no mean."""
-        return np.asarray(isinstance(self.bound.loss, ConvexLoss) and tails.lacks_mean(self.block))
+        infinite = isinstance(self.bound.loss, ConvexLoss) and tails.lacks_mean(self.block)
+        if isinstance(self.bound.loss, LinexLoss):  # Below 0, it is exponential in the outcome.
+            infinite |= (self.bound.parameters[0] < 0) & tails.is_heavy_tailed(self.block)
+        return np.asarray(infinite)
 
     @cached_property
     def _infinite_objective(self) -> Bools:

@@ -1,4 +1,4 @@
-"""What is wrong or doubtful in a solution: infinite losses, few draws and close calls."""
+"""What is doubtful in a solution: infinite losses, far horizons, few draws and close calls."""
 
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import pandas as pd
 from workbench.core.arrays import Bools
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding
+from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.solve.close_calls import close_calls
 from workbench.decision.solve.options import OptionTable
 from workbench.decision.solve.rare_draws import RARE_DRAWS, SIMULATED
@@ -52,6 +53,14 @@ def diagnose(solution: Solution) -> list[Finding]:
                 f"out. If that isn't meant: {_HEAVY_CURE}"
             )
         findings.append(Finding("infinite-expected-loss", "warning", message))
+    loss, censoring = solution.problem.bound.loss, solution.problem.predictive.censoring
+    if isinstance(loss, HorizonLoss) and censoring and loss.horizon > censoring.follow_up:
+        message = (
+            f"The horizon {loss.horizon:g} is past the longest follow-up, {censoring.follow_up:g}. "
+            "The risks by then rest on the family's shape alone, which the data can't check. Use "
+            "an earlier horizon, or see whether another family decides alike."
+        )
+        findings.append(Finding("extrapolation", "warning", message))
     if options.simulated.any():
         findings.append(SIMULATED)
     if options.few_draws.any():

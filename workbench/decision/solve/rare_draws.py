@@ -1,4 +1,4 @@
-"""Findings for simulated outcomes, whose mean loss is finite even where the true one is not."""
+"""Findings for a mean loss over draws, which is finite even where the true one is not."""
 
 from collections.abc import Iterator
 
@@ -7,11 +7,14 @@ from scipy import special
 
 from workbench.core.arrays import Bools, Floats
 from workbench.core.findings import Finding
-from workbench.decision.losses.convex import LinexLoss
+from workbench.decision.losses.convex import ConvexLoss, LinexLoss
+from workbench.decision.losses.linear import LinearLoss
 from workbench.decision.losses.risk_measures import NEUTRAL, EntropicRisk
 from workbench.decision.solve.evaluators import ActionScores, LossEvaluator
 from workbench.decision.solve.paired import PairedEvaluator
 from workbench.distributions.derived import SimulatedOutcomes
+from workbench.numerics.sampling_error import effective_terms
+from workbench.predictive.summaries import mean_rests_on_few_draws
 
 # A judgement: fewer outcomes than this are more likely a list of scenarios than a sample.
 _LEAST_DRAWS = 100
@@ -26,18 +29,20 @@ SIMULATED = Finding(
 RARE_DRAWS = Finding(
     "rests-on-few-draws",
     "warning",
-    "The loss is set by a handful of the simulated outcomes, so its true value may be far larger, "
-    "or infinite, and mcse is no guide. Simulate more, predict from a fitted model, or use a loss "
-    "that grows more slowly or a milder risk measure.",
+    "The loss is set by a handful of the draws, so its true value may be far larger, or infinite, "
+    "and mcse is no guide. Use a loss that grows more slowly, or a milder risk measure. Otherwise "
+    "simulate more outcomes, or narrow the model's priors.",
 )
 
 
 def rests_on_few_draws(scores: ActionScores) -> Bools:
-    """Whether each row's least objective depends on only a handful of simulated outcomes."""
+    """Whether each row's least objective depends on only a handful of draws."""
     evaluator, few = scores.evaluator, np.zeros(len(scores.unsolved), bool)
     if isinstance(evaluator, PairedEvaluator):
         by_action = np.stack([rests_on_few_draws(own) for own in evaluator.by_action])
         return np.asarray(by_action[scores.best[0], np.arange(len(few))])
+    if isinstance(evaluator.bound.loss, ConvexLoss | LinearLoss):  # They grow without limit.
+        few |= mean_rests_on_few_draws(evaluator.block)
     for part, share in zip(evaluator.block.parts, evaluator.block.shares, strict=True):
         if not isinstance(part.dist, SimulatedOutcomes) or part.dist.shape[0] < _LEAST_DRAWS:
             continue
@@ -51,11 +56,6 @@ def rests_on_few_draws(scores: ActionScores) -> Bools:
             doubtful |= beyond.sum(axis=1) < _FEW_BEYOND
         few |= doubtful & (share > 0)
     return few
-
-
-def effective_terms(terms: Floats) -> Floats:
-    """How many equal terms carry a sum along the last axis (Kish, 1965), or NaN if all are 0."""
-    return np.asarray(terms.sum(axis=-1) ** 2 / np.vecdot(terms, terms))
 
 
 def _summands(

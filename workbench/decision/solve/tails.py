@@ -8,6 +8,7 @@ import numpy as np
 from workbench.core.arrays import Bools, Floats
 from workbench.distributions.closed_form import StudentT
 from workbench.distributions.derived import Exponentiated, PointMass, Truncated
+from workbench.distributions.weibull import Weibull
 from workbench.predictive import summaries
 from workbench.predictive.blocks import RowBlock
 from workbench.predictive.grid import QuadratureGrid
@@ -96,6 +97,8 @@ def is_heavy_tailed(block: RowBlock) -> Bools:
     def lacks_mgf(leaf: Any) -> Any:
         lower, upper = leaf.bounds()
         inner = leaf.dist if isinstance(leaf, Truncated) else leaf
+        if isinstance(inner, Weibull):
+            return (inner.alpha < 1) & np.isinf(upper)
         log = inner.log_mgf(np.asarray(1e-100))
         return log is not None and np.isinf(log) & np.isinf(upper - lower)
 

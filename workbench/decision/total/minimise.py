@@ -16,7 +16,6 @@ from workbench.decision.limits.capacity import allocate
 from workbench.decision.limits.multiplier import pick, require_budget
 from workbench.decision.losses.risk_measures import TotalCVaR
 from workbench.decision.solve.options import options_at
-from workbench.decision.solve.rare_draws import effective_terms
 from workbench.decision.solve.solution import ACTS, COST, Solution
 from workbench.decision.total.batch import Candidates, ScenarioBatch, candidates
 from workbench.decision.total.cutting_planes import PlanSearch
@@ -24,6 +23,7 @@ from workbench.decision.total.distribution import plan_scenarios
 from workbench.decision.total.scenarios import Scenarios, default_draws
 from workbench.decision.total.spread import spread_of_total
 from workbench.display.numbers import format_number
+from workbench.numerics.sampling_error import effective_terms
 from workbench.parallel.threads import one_blas_thread
 
 # Ceilings on time and memory (800 MB).

@@ -12,13 +12,13 @@ from workbench.decision.losses.convex import HuberLoss, PiecewiseLoss, SquaredLo
 from workbench.decision.losses.risk_measures import NEUTRAL
 from workbench.decision.solve import tails
 from workbench.decision.solve.by_quadrature import GridEvaluator
-from workbench.decision.solve.rare_draws import effective_terms
 from workbench.decision.solve.solution import Solution
 from workbench.decision.total.scenarios import (
     Scenarios,
     outcome_sources,
     outcomes_by_action,
 )
+from workbench.numerics.sampling_error import effective_terms
 from workbench.predictive.blocks import RowBlock
 from workbench.predictive.grid import DEEP_TAILS, GRID_NODES
 

@@ -35,6 +35,7 @@ def forecast_table(
     - the best forecast under each loss: ``mean``, ``huber``, and each quantile under its level;
     - ``("mass", level)``, the probability inside each central interval;
     - ``cdf`` and ``before``, which are P(Y ≤ y) and P(Y < y);
+    - for a censored outcome, ``at_least``, which is P(Y ≥ y) with all of its digits;
     - the proper scores ``crps`` and ``log_density``;
     - flags: the predictive is made of ``drawn`` outcomes, its grid had to be ``simulated``, or it
       is of ``counts``.
@@ -53,6 +54,8 @@ def forecast_table(
             values["mass", level] = _cdf(block, high) - _cdf_before(block, low) if jumps else level
         values["cdf"] = _cdf(block, outcome)
         values["before"] = _cdf_before(block, outcome) if jumps else values["cdf"]
+        if predictive.censoring is not None:
+            values["at_least"] = block.average(lambda d: d.sf(np.nextafter(outcome, -np.inf)))
         values["mean"] = _mean(block)
         # The Huber centre lies within δ of the median, which helps where δ is finer than the grid.
         centre = summaries.huber_minimiser(grid, delta)

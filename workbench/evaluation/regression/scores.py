@@ -242,7 +242,8 @@ def _score_censored(
         forecasts["cdf"].mask(sides == ABOVE, 1),
     )
     with np.errstate(divide="ignore"):
-        logs = forecasts["log_density"].mask(censored, np.log((cdf - before).clip(0)))
+        tails = cdf.mask(sides == ABOVE, forecasts["at_least"])
+        logs = forecasts["log_density"].mask(censored, np.log(tails.clip(0)))
     scores = scores.assign(crps=forecasts["crps"])
     scores.loc[censored] = np.nan
     scores["log_score"] = -logs
