@@ -86,11 +86,10 @@ class CatalogueNames:
                 labels = (x.cell[0] + "".join(f"[{c}]" for c in x.cell[1:]) for x in elements)
                 self._shown += zip((prefix + label for label in labels), elements, strict=True)
             variables = _term_variables(term, predictors, columns)
-            # Where the spread varies too, the slopes of a median are not those of the mean.
-            if not part and (
-                self._recipe.parameter_formulas or all(x.every_level for x in variables)
-            ):
+            if not part and all(x.every_level for x in variables):
                 scale = _describe_intercept(self._recipe, scale)
+            elif not part and self._recipe.parameter_formulas:  # Mean and median then part ways.
+                scale = f"{scale} of the {self._recipe.linked}"
             self._terms.append(
                 ModelTerm(prefix + name, variables, part, elements=elements, scale=scale)
             )

@@ -6,13 +6,11 @@ dictionary alone. A saved model repeats only the second step, so it needs no tra
 """
 
 import json
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from itertools import count
 from typing import Any, ClassVar
 
-import numpy as np
 import pandas as pd
 import pymc as pm
 
@@ -25,10 +23,11 @@ from workbench.core.parameters import ParameterNames
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.predictive.extrapolation import TrainingRange
+from workbench_models.definition import ModelDefinition, input_columns, placeholder_rows
 from workbench_models.formulas.columns import column_names, complete_columns, require_columns
 from workbench_models.formulas.expansion import Formula, read_formula
 from workbench_models.formulas.predictors import Predictors, learn_predictors
-from workbench_models.formulas.stored import Label, StoredValue
+from workbench_models.formulas.stored import StoredValue
 from workbench_models.formulas.syntax import Node
 from workbench_models.label_findings import (
     alike_level_findings,
@@ -37,7 +36,7 @@ from workbench_models.label_findings import (
 )
 from workbench_models.outcomes.base import OutcomeType
 from workbench_models.parameter_names import CatalogueNames
-from workbench_models.priors.specification import ModelPriors, parse_prior
+from workbench_models.priors.specification import parse_prior
 
 # Raise it when a state would build another model than it did: a new default prior, say.
 STATE_VERSION = 1
@@ -65,75 +64,6 @@ class EncodedRows:
     def outside(self) -> Mapping[str, Bools]:
         """For each numeric column, which rows lie outside its training range."""
         return {name: known.outside(x) for name, (x, known) in self.numbers.items()}
-
-
-class ModelDefinition(ABC):
-    """How to write a recipe's PyMC model and encode rows for it, given only what was learnt.
-
-    Attributes:
-        all_predictors: The variables of each formula, under the keys of ``Recipe.formulas``.
-        formula, predictors: Those of η.
-        group_indices: The names of the inputs that hold each row's group.
-        group_effects: The names of the variables that hold group effects.
-    """
-
-    group_indices: tuple[str, ...] = ()
-    group_effects: tuple[str, ...] = ()
-
-    def __init__(self, recipe: "Recipe", learnt: StoredValue, eta_scale: str = "1") -> None:
-        self.learnt, self.outcome_type = learnt, recipe.outcome_type
-        columns = [name.as_type(str) for name in learnt["columns"].entries()]
-        formulas = recipe.formulas(columns)
-        self._input_columns = _input_columns(recipe, formulas)
-        self.all_predictors = {
-            name: Predictors(formula, learnt[name] if name else learnt)
-            for name, formula in formulas.items()
-        }
-        self.formula, self.predictors = formulas[""], self.all_predictors[""]
-        self.classes = self.outcome_type.restore_classes(learnt)
-        stored = learnt["summaries"]
-        summaries = {name: float(stored[name].as_array()) for name in stored.as_type(dict)}
-        self.priors = ModelPriors(recipe.user_priors, summaries, eta_scale)
-
-    def select_inputs(self, new: pd.DataFrame) -> pd.DataFrame:
-        """The columns of ``new`` that a prediction needs, which must be complete."""
-        return complete_columns(as_pandas(new), self._input_columns)
-
-    def encode_outcome(self, data: pd.DataFrame) -> Floats:
-        """Each row's outcome as the model observes it: a number, or a class's code."""
-        name = self.formula.outcome
-        frame = complete_columns(data, [name, *self.outcome_type.columns])
-        return self.outcome_type.encode(frame, name, self.classes)
-
-    def factor_levels(self) -> dict[str, tuple[Label, ...]]:
-        """The known labels of each column that is a factor."""
-        return {k: v for x in self.all_predictors.values() for k, v in x.factor_levels().items()}
-
-    def group_levels(self) -> dict[str, tuple[Label, ...]]:
-        """The known labels of each column that effects vary by."""
-        return {k: v for x in self.all_predictors.values() for k, v in x.group_levels().items()}
-
-    def with_ranges(self, frame: pd.DataFrame) -> dict[str, tuple[Floats, TrainingRange]]:
-        """Each numeric column's values and training range, curved if it is in any formula."""
-        found = [
-            item for x in self.all_predictors.values() for item in x.with_ranges(frame).items()
-        ]
-        return dict(found) | {name: (x, known) for name, (x, known) in found if known.curved}
-
-    @abstractmethod
-    def encode_inputs(self, frame: pd.DataFrame) -> dict[str, Floats]:
-        """The value of each ``pm.Data`` for these rows."""
-
-    @abstractmethod
-    def input_shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of one row of each input. For a group index, the number of groups."""
-
-    @abstractmethod
-    def define(self, inputs: Mapping[str, Floats], y: Floats, upper: Floats | None) -> str:
-        """Add the variables to the PyMC model in context, and return the outcome's name.
-
-        ``upper`` is the time at which each row was censored, and infinite where it was not.
-        """
 
 
 @record
@@ -278,7 +208,8 @@ class Recipe(Result):
 
     def _column_names(self, data: pd.DataFrame) -> list[str]:
         formulas = self.formulas(column_names(data))
-        names = [formulas[""].outcome, *_input_columns(self, formulas), *self.outcome_type.columns]
+        kind = self.outcome_type
+        names = [formulas[""].outcome, *input_columns(kind, formulas), *kind.columns]
         return list(dict.fromkeys(names))
 
 
@@ -408,7 +339,7 @@ def assemble_model(recipe: Recipe, learnt: StoredValue, data: pd.DataFrame | Non
     definition.priors.refuse_unused()
     findings: Findings = ()
     if data is None:
-        inputs, y = _placeholder_rows(definition)
+        inputs, y = placeholder_rows(definition)
     else:
         inputs = definition.encode_inputs(definition.select_inputs(data))
         y = definition.encode_outcome(data)
@@ -430,12 +361,6 @@ def assemble_model(recipe: Recipe, learnt: StoredValue, data: pd.DataFrame | Non
     )
 
 
-def _input_columns(recipe: Recipe, formulas: Mapping[str, Formula]) -> list[str]:
-    """The columns that a prediction needs."""
-    names = [name for formula in formulas.values() for name in formula.inputs()]
-    return list(dict.fromkeys([*names, *recipe.outcome_type.inputs.values()]))
-
-
 def _recipe_state(recipe: Recipe) -> dict[str, Any]:
     """The part of a saved state that says which recipe it is."""
     options = {x.name: getattr(recipe, x.name) for x in fields(recipe)[len(fields(Recipe)) :]}
@@ -447,23 +372,6 @@ def _recipe_state(recipe: Recipe) -> dict[str, Any]:
         "options": {name: value for name, value in options.items() if value is not None},
         "priors": recipe.user_priors,
     }
-
-
-def _placeholder_rows(definition: ModelDefinition) -> tuple[dict[str, Floats], Floats]:
-    """A few valid inputs and outcomes, for a model that is loaded without its training rows."""
-    shapes = definition.input_shapes()
-    # No other axis may be mistaken for the rows by its length.
-    lengths = {n for shape in shapes.values() for n in shape} | {len(definition.classes or ())}
-    rows = next(n for n in count(7) if lengths.isdisjoint((n - 1, n, n + 1)))
-    rng = np.random.default_rng(0)
-    inputs = {
-        name: np.arange(rows) % shape[0]
-        if name in definition.group_indices
-        else rng.uniform(-0.1, 0.1, (rows, *shape))
-        for name, shape in shapes.items()
-    }
-    inputs |= dict.fromkeys(definition.outcome_type.inputs, np.arange(rows) + 1)
-    return inputs, definition.outcome_type.placeholders(rows)
 
 
 def _prior_table(priors: Mapping[str, str]) -> Table:

@@ -4,7 +4,6 @@ The posterior check is Gelman, Meng and Stern's (1996), and the prior check Box'
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -106,16 +105,13 @@ def check_replications(
         )
     data = Replication.of_data(outcome)
     times = data.checked_times()
-    if data.sides is not None and not data.whole and data.values.all():
-        outcome = replace(outcome, measure=("density",))  # Its point masses are limits, not zeros.
-
     is_rounded_up = bool(((data.values >= 1) & (data.values % 1 == 0)).all())
 
     def summarise(own: Replication) -> dict[str, float]:
         found = _compute_statistics(outcome, own.values, statistics)
         if is_rounded_up and "min" not in statistics and 0 < found.get("min", 1) < 1:
             found["min"] = 1.0  # Such a record counts an event within the first day as on day 1.
-        return own.censored_statistics(times) | found
+        return found | own.censored_statistics(times)
 
     observed, plot = summarise(data), outcome_plot(outcome, data)
     if undefined := [label for label, value in observed.items() if np.isnan(value)]:

@@ -27,6 +27,7 @@ from workbench.decision.policy.region_plot import plot_regions
 from workbench.decision.policy.rules import Missing, PolicyRules, check_missing
 from workbench.decision.policy.tied_rows import rows_for_pricing
 from workbench.decision.policy.training_summary import (
+    MISSING_NOT_ASSESSED,
     CrossValidatedAssessment,
     TrainingSummary,
 )
@@ -208,6 +209,8 @@ class Policy(Result):
         else:
             rows = self.rows.predict_some(new, new_groups)
         rules, findings = self.rules.priced(rows, self.loss, batch)
+        if new is None and self.rules.missing == "abstain":
+            findings = gather(findings, [MISSING_NOT_ASSESSED])
         summary = self.summary
         if summary is not None:
             why = "The saved assessment is of the policy before it was priced. Give test rows."

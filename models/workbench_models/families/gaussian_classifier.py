@@ -12,13 +12,14 @@ from workbench.core.arguments import check_choice
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, listing
 from workbench.display.result import record
+from workbench_models.definition import ModelDefinition
 from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.predictors import Predictors
 from workbench_models.formulas.stored import StoredValue
 from workbench_models.outcomes.classes import ClassOutcome
 from workbench_models.priors import random_variables as rv
 from workbench_models.priors.specification import DefaultPrior
-from workbench_models.recipes import ModelDefinition, Recipe
+from workbench_models.recipes import Recipe
 
 MOST_INPUTS = 30  # A ceiling on time: 30 inputs already have 435 correlations to sample.
 

@@ -12,6 +12,7 @@ import pymc as pm
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
+from workbench_models.definition import ModelDefinition
 from workbench_models.formulas.arithmetic import evaluate_constant
 from workbench_models.formulas.expansion import Formula, term_name
 from workbench_models.formulas.predictors import Predictors, sum_offsets
@@ -20,7 +21,7 @@ from workbench_models.formulas.syntax import parse
 from workbench_models.formulas.variables import is_smooth
 from workbench_models.priors.random_variables import Tensor, random_variable, unused_name
 from workbench_models.priors.specification import DefaultPrior, PriorSpec
-from workbench_models.recipes import ModelDefinition, Recipe
+from workbench_models.recipes import Recipe
 from workbench_models.terms.coefficients import SLOPES_PRIOR
 from workbench_models.terms.linear_predictor import LinearPredictor, learn_linear_predictor
 from workbench_models.terms.parameterisation import RoughEta

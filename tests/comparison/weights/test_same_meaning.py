@@ -47,6 +47,8 @@ def test_a_term_in_another_form_is_not_absent(form):
     [
         ("y ~ f", "y ~ C(f, reference='b')", "f[c]", r"C\(f, reference='b'\) \(against b\)"),
         ("y ~ f", "y ~ 0 + f", "Intercept", "every level"),
+        ("y ~ 0 + f", "y ~ x", "f", "isn't zero"),
+        slow("y ~ f / x", "y ~ f + x", "f[b]:x", "isn't zero"),
         ("y ~ x", "bambi: y ~ bs(x, df=4)", "x", "isn't zero"),
         slow("y ~ f", "y ~ (1 | f)", "f[c]", r"sd\(Intercept \| f\)"),
         slow("y ~ x * z", "y ~ z * x", "x:z", "z:x"),
@@ -70,6 +72,7 @@ def test_what_is_held_under_another_name_is_refused(a, b, name, cause):
     ("a", "b", "name", "cause"),
     [
         ("y ~ f", "y ~ 0 + f", "f[c]", "every level"),
+        ("y ~ offset(x)", "y ~ f", "Intercept", "offsets differ"),
         ("y ~ x", "y ~ x + I(x^2)", "x", r"reads 'x' as x, and the other as I\(x\^2\) \+ x"),
         ("y ~ x", "y ~ bs(x, df=4)", "Intercept", "reads 'x' as"),
         ("time ~ x", "lognormal: time ~ x", "x", "'identity' in one, and 'log'"),
@@ -145,6 +148,7 @@ def test_hand_written_models_are_checked_as_far_as_they_can_be():
         average(two, hand_written(3)).estimate("beta[2]", absent="zero")
     with pytest.raises(wb.WorkbenchError, match="isn't zero"):
         average(two, "y ~ bs(x, df=4)").estimate("x", absent="zero")
+    assert_doubted(average(two, "y ~ f").estimate("beta", absent="zero"), "leave 'b' out")
     assert_doubted(average(two, "y ~ f").estimate("f[b]", absent="zero"), "leave 'a' out")
     assert (
         average(two, "y ~ f").estimate({"b": "f[b]"}, absent="zero").table.inclusion.item() == 0.5
@@ -157,9 +161,14 @@ def test_a_scale_that_varies_has_terms_of_its_own():
     assert average("y ~ x", varying).estimate("x", absent="zero").table.inclusion.item() == 0.5
     assert not average("y ~ x", varying).estimate("sigma_x", absent="zero").findings
     for name in ("sigma", "sigma_Intercept"):
-        assert_doubted(average("y ~ x", varying).estimate(name, absent="zero"), "nothing shows")
+        with pytest.raises(wb.WorkbenchError, match="isn't zero"):
+            average("y ~ x", varying).estimate(name, absent="zero")
     median = fit_of(wm.lognormal("time ~ x", sigma="~ x"))
-    assert_doubted(average("gamma: time ~ x", median).estimate("x"), "log of the median")
+    assert not average("lognormal: time ~ x", median).estimate("x").findings
+    both = average(fit_of(wm.gamma("time ~ x", shape="~ x")), median)
+    assert_doubted(both.estimate("x"), "of the mean.*of the median")
+    with pytest.raises(wb.WorkbenchError, match="shape_x"):
+        both.estimate("sigma_x", absent="zero")
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,7 +15,7 @@ from workbench.comparison.weights.averaged_estimate import (
 )
 from workbench.comparison.weights.same_meaning import check_absent_is_zero, check_same_meaning
 from workbench.core.arguments import check_choice, check_known
-from workbench.core.errors import WorkbenchError, listing
+from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Findings, attribute_to, gather
 from workbench.core.model import Adapter, HasDraws, require
 from workbench.core.parameters import Element, ParameterNames, suggest_names
@@ -42,26 +43,37 @@ def average_quantity(
         findings = gather(findings, attribute_to(name, models[name].findings))
     _check_found(asked, draws, names, posteriors)
     label = quantity if isinstance(quantity, str) else "quantity"
+    doubts: Findings = ()
     for match, elements in _elements_by_label(label, draws, names, posteriors).items():
         # The user answers for what a function means, or for pairing two names.
         for text in dict.fromkeys(x for x in asked.values() if isinstance(x, str)):
             alike = {m: x for m, x in elements.items() if x and asked[m] == text}
-            doubts = check_same_meaning(_title(match, label, text), alike, names)
-            findings = gather(findings, doubts)
+            doubts += check_same_meaning(_title(match, label, text), alike, names)
         for lacker in (m for m in draws if m not in elements):
             for holder, element in elements.items():
                 if element and (absent == "zero" or element in names[holder].term_of):
                     title, declared = _title(match, label, asked[holder]), asked[lacker] is None
                     parts = element, names[holder], lacker, names[lacker], declared
-                    findings = gather(findings, check_absent_is_zero(title, *parts))
+                    doubts += check_absent_is_zero(title, *parts)
     if isinstance(quantity, str):  # One element of a vector is no better named than the rest.
         check_positions(label, {m: posteriors[m].get(quantity.partition("[")[0]) for m in draws})
+    findings = gather(findings, _worst_of(gather(doubts)))
     return average_posteriors(label, draws, weights, absent == "zero", findings)
+
+
+def _worst_of(doubts: Findings) -> Findings:
+    """One finding for all the elements, of which there may be hundreds."""
+    if len(doubts) < 2:
+        return doubts
+    more = f" There are such doubts in {plural(len(doubts) - 1, 'more case')}."
+    return (replace(doubts[0], message=doubts[0].message + more),)
 
 
 def _title(match: str, label: str, asked: object) -> str:
     """An element's name in a message. A lone one in a mapping has only the name asked for."""
-    return asked if match == label and isinstance(asked, str) else match
+    if not isinstance(asked, str):
+        return match
+    return asked if match == label else f"{asked}[{match}]"
 
 
 def _elements_by_label(

@@ -32,7 +32,10 @@ def check_same_meaning(
                 "other. Name it as fit.table does."
             )
         scales = (one and one.scale) or first.scale, (other and other.scale) or second.scale
-        if scales[0] != scales[1]:
+        shorter, longer = sorted(scales, key=len)
+        # Where the spread is constant, a slope is that of the mean and of the median alike.
+        is_either = one and _slope_inputs(one) and longer.startswith(f"{shorter} of the ")
+        if shorter != longer and not is_either:
             cause = f"its scale is {scales[0]!r} in one, and {scales[1]!r} in the other"
             return (Finding("meanings-differ", "error", f"{differs}: {cause}. {_CURE}"),)
         families = first.family, second.family
@@ -57,21 +60,28 @@ def check_absent_is_zero(
     ``model`` is the name of ``lacker``. With ``is_declared``, the user left it out of a mapping,
     which settles what the formulas can't tell. Otherwise that gives a warning.
     """
-    term = holder.term_of.get(element)
+    term, parts = holder.term_of.get(element), {x.part for x in lacker.terms or ()}
+    unknown = Finding(
+        "meanings-differ",
+        "warning",
+        f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
+        f"leave {model!r} out of a mapping from each model to its name for the quantity.",
+    )
+    doubts: Findings = () if is_declared else (unknown,)
     if holder.terms is None:  # A hand-written variable may be named after the column that it reads.
         column = element.cell[0] if element.cell else element.variable
         term = ModelTerm(column, frozenset([TermVariable(column, frozenset([column]))]))
         rivals = _rival_terms(term, holder, lacker)
-    elif term is not None and any(x.part == term.part for x in lacker.terms or ()):
-        rivals = _rival_terms(term, holder, lacker)
-    elif is_declared or (term is not None and term.inputs and lacker.terms is not None):
-        return ()
-    else:
-        message = (
-            f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
-            f"leave {model!r} out of a mapping from each model to its name for the quantity."
-        )
-        return (Finding("meanings-differ", "warning", message),)
+        doubts *= any(x.inputs for x in lacker.terms or ())
+    elif term is None:  # A family's parameter, which the other model may give a formula.
+        rivals = [x for x in lacker.terms or () if x.part == element.variable]
+    elif term.part in parts:
+        rivals, doubts = _rival_terms(term, holder, lacker), ()
+    elif term.part in lacker.shown and not (term.by or _slope_inputs(term)):
+        rivals = [ModelTerm(term.part, frozenset())]  # The level of a scale that is constant there.
+    else:  # Another family's scale may vary with the same inputs.
+        rivals = [x for x in lacker.terms or () if x.part and x.inputs and x.inputs == term.inputs]
+        doubts *= not (term.inputs and lacker.terms is not None)
     if term in rivals:
         same = rivals[rivals.index(term)].elements
         if own := [name for name, x in lacker.shown.items() if x in same]:
@@ -86,7 +96,7 @@ def check_absent_is_zero(
             f"Model {model!r} has no {label!r}, but it isn't zero there: that model has {forms} "
             f"in its place. {_CURE}"
         )
-    return ()
+    return doubts
 
 
 def _find_conflict(
@@ -101,6 +111,8 @@ def _find_conflict(
         means = {x: x.mean for x in there[column]}
         if not all(isclose(x.mean, means[x], rel_tol=1e-5, abs_tol=1e-9) for x in here[column]):
             return f"they were fitted to different values of {column!r}, as if one were rescaled"
+    if not (one.by or _slope_inputs(one)) and _offset_inputs(first) != _offset_inputs(second):
+        return "their offsets differ, so it is a rate of different things"
     # An intercept is always the value at zero, so a further input changes nothing.
     if _slope_inputs(one) and (crossed := (here.keys() ^ there.keys()) - one.inputs - other.inputs):
         return (
@@ -108,6 +120,10 @@ def _find_conflict(
             "only where that is 0, or at its reference level"
         )
     return ""
+
+
+def _offset_inputs(names: ParameterNames) -> set[frozenset[str]]:
+    return {x.inputs for x in names.terms or () if x.name.startswith("offset(")}
 
 
 def _slope_inputs(term: ModelTerm) -> frozenset[str]:
@@ -141,7 +157,11 @@ def _rival_terms(
         return others
     # A term that both models have is no rival: beside x, an absent I(x^2) is zero.
     shared = set(holder.terms or ())
-    return [x for x in others if x not in shared or _contains(x, term)]
+    rivals = [x for x in others if x not in shared or _contains(x, term)]
+    if any(x.every_level for x in term.variables):  # Each level's own slope, against a pooled one.
+        own = (x for x in lacker.terms or () if (x.part, x.by) == (term.part, term.by))
+        rivals += [x for x in own if x not in shared and _slope_inputs(x) == _slope_inputs(term)]
+    return rivals
 
 
 def _contains(term: ModelTerm, other: ModelTerm) -> bool:

@@ -12,8 +12,8 @@ from workbench.display.result import View, record
 MISSING_NOT_ASSESSED = Finding(
     "missing-not-assessed",
     "note",
-    "Held-out rows have all their inputs, so this counts no abstentions for missing ones. Test "
-    "rows like those to come would.",
+    "Held-out rows have all their inputs, so this counts no abstentions for missing ones. Give "
+    "rows like those to come.",
 )
 OUTSIDE_NOT_ASSESSED = Finding(
     "outside-not-assessed",
