@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from pytest import approx
+from scipy import special
 from small_models import ROWS, line
 
 import workbench as wb
@@ -54,3 +55,18 @@ def test_a_price_in_format_2_treats_those_who_gain_more_than_it():
     table, price = wb.load(FORMAT_2 / "priced.nc").decide(NEW).table, 0.791  # As it was saved.
     assert list(table["action"] == "treat") == list(wait - treat > price)
     assert list(table["margin"]) == approx(list((wait - treat - price).abs()), abs=5e-4)
+
+
+def test_a_smooth_of_censored_times_in_format_2_keeps_its_risks_and_rules():
+    decisions = wb.load(FORMAT_2 / "survival.nc").decide(NEW.assign(x=NEW["x"].mask(NEW["x"] > 2)))
+    as_saved = [0.83463406, 0.38271988, 0.29445509, 0.18621405]
+    assert list(decisions.predictive.cdf(1)) == approx(as_saved)
+    assert decisions.table["reason"][4] == "missing"
+
+
+def test_a_horseshoe_of_trials_in_format_2_predicts_from_its_stored_draws():
+    with xr.open_dataset(FORMAT_2 / "trials.nc", group="models/m/posterior") as posterior:
+        b = posterior["coefficient"].load()
+    rate = special.expit(b.sel(term="Intercept") + b.sel(term="x") + b.sel(term="g[c]")).mean()
+    predictive = wb.load(FORMAT_2 / "trials.nc").ensemble.predict(NEW[2:3].assign(z=0, n=10))
+    assert predictive.mean().item() == approx(10 * rate.item())

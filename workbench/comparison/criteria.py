@@ -4,9 +4,12 @@ To add a criterion, write its function and give it an entry in ``CRITERIA``.
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from workbench.comparison.evidence.bayes_factors import EvidenceScope, evidence_findings
 from workbench.comparison.evidence.estimator import EvidenceEstimator, EvidenceOptions
@@ -15,6 +18,7 @@ from workbench.core.arguments import as_list, check_known
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Finding, Findings, serious_findings
 from workbench.core.model import Adapter, HasDensity, require
+from workbench.distributions.closed_form import CountDistribution
 
 _LAPLACE_FAILURES = ("laplace-inaccurate", "laplace-unchecked")
 
@@ -60,13 +64,23 @@ class Criterion:
 
 
 def _penalised_fit(name: str, model: Adapter, options: EvidenceOptions) -> CriterionValues:
-    fit, rows = require(model, HasDensity, name.upper()), len(model.outcome.index)
-    discrete = model.outcome.measure == ("mass",)
+    fit, discrete = require(model, HasDensity, name.upper()), model.outcome.measure == ("mass",)
+    rows = len(model.outcome.index) - (_rows_without_trials(fit) if discrete else 0)
     compute = partial(information_criteria, fit.density, fit.sample.chains, rows, discrete)
     found = model.remember("information criteria", compute)
     findings = (f for f in found.findings if name == "aicc" or f.code != "too-few-rows-for-aicc")
     scope = EvidenceScope(model.outcome.side)
     return CriterionValues({name: getattr(found, name)}, tuple(findings), scope)
+
+
+def _rows_without_trials(fit: HasDensity) -> int:
+    """How many counts can only be 0, and so are no observations."""
+    if fit.outcome.classes is None and not fit.density.structure.discrete:
+        with suppress(WorkbenchError):
+            dist = fit.density.dist(fit.sample.theta[:1], np.arange(len(fit.outcome.index)))
+            if isinstance(dist, CountDistribution):
+                return int((dist.broadcast(dist.bounds()[1]) == 0).sum())
+    return 0
 
 
 def _evidence(model: Adapter, options: EvidenceOptions) -> CriterionValues:

@@ -48,9 +48,6 @@ def information_criteria(
     latents = RowLatents()
     if isinstance(density, DensityWithTerms):
         latents = find_row_latents(density, draws, groups=True)
-    # A row whose outcome is certain, as that of 0 trials is, is no observation.
-    if density.rows == rows:
-        rows -= int((density.pointwise(draws[[0, -1]], np.arange(rows)) == 0).all(axis=0).sum())
     uncountable = _uncountable_parameters(density, latents.own)
     if not uncountable:
         return _criteria(density, _maximise_likelihood(density, chains), rows, discrete)
