@@ -13,14 +13,12 @@ import pymc as pm
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench_models.definition import ModelDefinition
-from workbench_models.formulas.arithmetic import evaluate_constant
 from workbench_models.formulas.expansion import Formula, term_name
 from workbench_models.formulas.predictors import Predictors, sum_offsets
 from workbench_models.formulas.stored import StoredValue
-from workbench_models.formulas.syntax import parse
 from workbench_models.formulas.variables import is_smooth
 from workbench_models.priors.random_variables import Tensor, random_variable, unused_name
-from workbench_models.priors.specification import DefaultPrior, PriorSpec
+from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec
 from workbench_models.recipes import Recipe
 from workbench_models.terms.coefficients import SLOPES_PRIOR
 from workbench_models.terms.linear_predictor import LinearPredictor, learn_linear_predictor
@@ -126,7 +124,8 @@ class Regression(Recipe):
         offset = sum_offsets(formula, frame)
         learnt["summaries"]["mean_offset"] = offset.mean().item()
         y = outcome.encode(frame, formula.outcome, learnt.get("classes"))
-        scale = evaluate_constant(parse(self.eta_scale), learnt["summaries"])
+        priors = ModelPriors(self.user_priors, learnt["summaries"], self.eta_scale)
+        scale = priors.evaluate(self.eta_scale)
         constants = {prior.name for prior in self.parameters} - set(self.parameter_formulas)
         rough = RoughEta(
             outcome.rough_eta(y, frame, offset),
@@ -136,7 +135,7 @@ class Regression(Recipe):
             # A mixture, which has no intercept, has a sigma for each component.
             has_sigma="sigma" in constants and self.eta_centre is not None,
         )
-        learnt |= learn_linear_predictor(predictors[""], frame, rough, self.user_priors)
+        learnt |= learn_linear_predictor(predictors[""], frame, rough, priors)
         # One row says little of its scale. For a normal's log sd, its information is 2.
         rough = RoughEta(np.zeros(len(y)), 0.5**0.5, True, True, False)
         for name in self.parameter_formulas:
@@ -145,7 +144,7 @@ class Regression(Recipe):
                     f"The formula of {name} takes no offset. Write it as a term, such as log(x), "
                     "whose coefficient is then learnt."
                 )
-            learnt[name] |= learn_linear_predictor(predictors[name], frame, rough, self.user_priors)
+            learnt[name] |= learn_linear_predictor(predictors[name], frame, rough, priors)
 
     def definition(self, learnt: StoredValue) -> ModelDefinition:
         """Internal: the model whose η sums the coefficients' terms, offsets and group effects."""

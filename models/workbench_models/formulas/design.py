@@ -109,6 +109,12 @@ class Design:
             matrix[span] = np.hstack([self._evaluate(b, bases, ones) for b in self._blocks])
         return matrix
 
+    def penalised_columns(self) -> dict[str, list[int]]:
+        """The positions of the penalised columns of each term that has any."""
+        places = np.arange(len(self.names))
+        found = {term: places[span][self.penalised[span]] for term, span in self.terms.items()}
+        return {term: own.tolist() for term, own in found.items() if len(own)}
+
     def prior_cholesky(self) -> Floats:
         """The matrix that turns standard normals into coefficients that each move η by about 1."""
         blocks = [

@@ -12,6 +12,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from workbench.core.arrays import Floats
 from workbench_models.priors.specification import PriorSpec
 
 type Tensor = Any
@@ -43,21 +44,24 @@ def random_variable(name: str, prior: PriorSpec, dims: tuple[str, ...] | None = 
     return getattr(pm, prior.distribution)(name, **prior.arguments, dims=dims)
 
 
-def random_vector(name: str, priors: Sequence[PriorSpec], dims: tuple[str, ...]) -> Tensor:
+def random_vector(
+    name: str, priors: Sequence[PriorSpec], dims: tuple[str, ...], start: Floats | None = None
+) -> Tensor:
     """An array with one prior for each entry of its first axis.
 
     If the priors are of different distributions, each distribution gets a PyMC variable of its own,
-    and those are joined in order.
+    and those are joined in order. ``start`` is where sampling begins.
     """
     kinds = np.array([prior.distribution for prior in priors])
     if len(set(kinds)) == 1:
-        return _add_vector(name, priors, dims)
+        return _add_vector(name, priors, dims, start)
     labels, parts = pm.modelcontext(None).coords[dims[0]], []
     places: list[int] = []
     for kind in dict.fromkeys(kinds):
         members = np.flatnonzero(kinds == kind).tolist()
         dim = add_dimension(f"{name}_{kind}_term", [labels[j] for j in members])
-        parts.append(_add_vector(f"{name}_{kind}", [priors[j] for j in members], (dim, *dims[1:])))
+        own, first = [priors[j] for j in members], None if start is None else start[members]
+        parts.append(_add_vector(f"{name}_{kind}", own, (dim, *dims[1:]), first))
         places.extend(members)
     return pt.concatenate(parts)[np.argsort(places)]
 
@@ -99,9 +103,11 @@ def pair_correlations(factor: Tensor, size: int) -> Tensor:
     return (unit[..., first, :] * unit[..., second, :]).sum(axis=-1)
 
 
-def _add_vector(name: str, priors: Sequence[PriorSpec], dims: tuple[str, ...]) -> Tensor:
+def _add_vector(
+    name: str, priors: Sequence[PriorSpec], dims: tuple[str, ...], start: Floats | None
+) -> Tensor:
     """One PyMC variable, from priors that all have the same distribution."""
     values = np.array([prior.values for prior in priors]).T
     values = values.reshape(values.shape + (1,) * (len(dims) - 1))
     arguments = dict(zip(priors[0].arguments, values, strict=True))
-    return getattr(pm, priors[0].distribution)(name, **arguments, dims=dims)
+    return getattr(pm, priors[0].distribution)(name, **arguments, dims=dims, initval=start)

@@ -112,6 +112,11 @@ class ModelPriors:
         self.descriptions: dict[str, str] = {}
         self.outcome_dependent: list[str] = []
 
+    @property
+    def has_horseshoe(self) -> bool:
+        """Whether any of the user's priors is a horseshoe."""
+        return any(parse_prior(*x).distribution == "Horseshoe" for x in self._user_priors.values())
+
     def user_prior(self, name: str, support: Support) -> PriorSpec | None:
         """The user's prior for a parameter, if there is one."""
         self._parameter_names[_normalise_name(name)] = name

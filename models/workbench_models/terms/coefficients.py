@@ -61,15 +61,13 @@ class Coefficients:
         self._has_user_prior = np.zeros(len(design.names), bool)
         self._priors: dict[int, PriorSpec] = {}
         self._horseshoe: PriorSpec | None = None
-        smooths, sparse = {}, {}
+        smooths, sparse = design.penalised_columns(), {}
         for term, span in design.terms.items():
             if intercept is None and design.constant[span].all():
                 continue
             key = f"`{term}`" if term in {*reserved, "slopes"} else term
             if left := self._set_priors(self._prefix + key, span, priors, intercept):
                 sparse[term] = left
-            if penalised := [j for j in range(span.start, span.stop) if design.penalised[j]]:
-                smooths[term] = penalised
         self.names, self._learnt = design.names[self._kept], None
         if smooths or sparse:
             self._learnt = LearntScales(

@@ -19,7 +19,7 @@ from workbench_models.terms.varying_effects import GroupEffects, learn_groups
 
 
 def learn_linear_predictor(
-    predictors: Predictors, frame: pd.DataFrame, rough: RoughEta, user_priors: Mapping[str, str]
+    predictors: Predictors, frame: pd.DataFrame, rough: RoughEta, priors: ModelPriors
 ) -> dict[str, Any]:
     """The columns' means, the groups, and the noise if any prior scale is learnt, as JSON."""
     design, groups = predictors.design, []
@@ -27,7 +27,7 @@ def learn_linear_predictor(
     fixed -= (means := design.removable_means(fixed))
     if predictors.formula.varying:
         groups = learn_groups(predictors, frame, rough.values, fixed, rough.has_noise)
-    noise = learn_noise(design, fixed, user_priors, rough)
+    noise = learn_noise(design, fixed, rough, priors)
     return {"means": means.tolist(), "groups": groups, **noise}
 
 

@@ -18,8 +18,9 @@ from workbench.core.errors import WorkbenchError, plural
 from workbench_models.formulas.design import Design
 from workbench_models.formulas.stored import StoredValue
 from workbench_models.priors import random_variables as rv
-from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec, parse_prior
+from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec
 from workbench_models.terms.parameterisation import RoughEta
+from workbench_models.terms.smoothness_modes import find_smoothness_modes
 
 # A judgement. The tail is heavy, since a curve of many waves needs an sd far above its own height.
 SMOOTH_SD_PRIOR = "HalfStudentT(3, {scale})"
@@ -28,20 +29,28 @@ _LOCAL_SCALE = "local_scale"
 
 
 def learn_noise(
-    design: Design, centred: Floats, user_priors: Mapping[str, str], rough: RoughEta
+    design: Design, centred: Floats, rough: RoughEta, priors: ModelPriors
 ) -> dict[str, Any]:
     """The noise on η, and what the rows say of each column, as JSON. Empty if no scale is learnt.
 
     ``centred`` is the design matrix, less its means.
     """
-    priors = (parse_prior(name, text).distribution for name, text in user_priors.items())
-    if not (design.penalised.any() or "Horseshoe" in priors):
+    if not (design.penalised.any() or priors.has_horseshoe):
         return {}
-    columns = centred @ design.prior_cholesky()
-    sd = max(0 if rough.is_stand_in else _residual_sd(columns, rough.values), rough.least_sd) or 1.0
+    columns, y = centred @ design.prior_cholesky(), rough.values
+    sd = max(0 if rough.is_stand_in else _residual_sd(columns, y), rough.least_sd) or 1.0
     information = ((columns / sd) ** 2).sum(axis=0).tolist()
-    noise = {"sd": sd, "is_sigma": rough.has_sigma, "rows": len(columns)}
-    return {"noise": noise | {"information": information}}
+    noise = {"sd": sd, "is_sigma": rough.has_sigma, "rows": len(y), "information": information}
+    if (penalised := design.penalised_columns()) and np.ptp(y):
+        # For two classes, this is the working response of logistic regression.
+        y = y * sd / y.std() if rough.is_stand_in else y
+        smooths = {t: (own, priors.resolve(_sd_prior(t, priors))) for t, own in penalised.items()}
+        noise |= find_smoothness_modes(columns, y, rough.least_sd, smooths)
+    return {"noise": noise}
+
+
+def _sd_prior(term: str, priors: ModelPriors) -> DefaultPrior:
+    return DefaultPrior(f"sd({term})", SMOOTH_SD_PRIOR.format(scale=priors.eta_scale), "positive")
 
 
 def _residual_sd(columns: Floats, y: Floats) -> float:
@@ -100,9 +109,8 @@ class LearntScales:
         noise.require((information >= 0).all() and rows > 0 and sd > 0)
         self._information = information[self.columns] * self._scale**2
         self._noise = sd
-        text = SMOOTH_SD_PRIOR.format(scale=priors.eta_scale)
-        defaults = (DefaultPrior(f"sd({prefix}{term})", text, "positive") for term in smooths)
-        self._sd_priors = [priors.declare(default) for default in defaults]
+        self._sd_priors = [priors.declare(_sd_prior(prefix + term, priors)) for term in smooths]
+        self._start = self._read_start(noise["start"], len(design.names))
         self.effects = (f"{prefix}shrunk", *([prefix + _LOCAL_SCALE] if sparse else []))
         self.needs_sigma = bool(sparse) and noise["is_sigma"].as_type(bool)
         if horseshoe:
@@ -123,9 +131,10 @@ class LearntScales:
             sigma: The family's sigma, if ``needs_sigma``.
         """
         prefix, variances = self._prefix, []
+        sds, shrunk = (None, None) if contrast else self._start
         if self._smooths:
             smooths = rv.add_dimension(f"{prefix}smooth", self._smooths)
-            sd = rv.random_vector(f"{prefix}smooth_sd", self._sd_priors, (smooths,))
+            sd = rv.random_vector(f"{prefix}smooth_sd", self._sd_priors, (smooths,), sds)
             variances.append((sd / self._scale) ** 2)
         if self._sparse:
             typical = self._global_scale * (sigma if self.needs_sigma else 1)
@@ -144,7 +153,18 @@ class LearntScales:
         if contrast:
             ratio, unit = ratio[:, None], unit[:, None]
         dims = (rv.add_dimension(f"{prefix}shrunk_term", self._names), *contrast)
-        return unit * pm.Normal(self.effects[0], 0, ratio, dims=dims)
+        return unit * pm.Normal(self.effects[0], 0, ratio, dims=dims, initval=shrunk)
+
+    def _read_start(self, start: StoredValue, width: int) -> tuple[Floats | None, Floats | None]:
+        """Where the smooths' sds and ``shrunk`` start, if the sds have more than one mode."""
+        if start.value is None:
+            return None, None
+        sds = start["sds"].as_array(len(self._smooths))
+        start.require((sds > 0).all())
+        coefficients = start["coefficients"].as_array(width)[self.columns] / self._scale
+        own = self._owners < len(sds)
+        precision = (self._scale / sds[self._owners * own]) ** 2 + self._information
+        return sds, own * coefficients * np.sqrt(precision)
 
 
 def _expected_odds(horseshoe: PriorSpec, terms: int) -> float:

@@ -13,8 +13,8 @@ from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, attribute_to, gather
-from workbench_models.basis_findings import small_basis_findings
 from workbench_models.recipes import BuiltModel
+from workbench_models.smooth_findings import smooth_findings
 
 
 def attach_draws(
@@ -35,7 +35,7 @@ def attach_draws(
     notes += outcome_findings(model.density.graph, sample.theta[0])
     if isinstance(model.built, BuiltModel):
         labels = coordinate_labels(model.density.graph)
-        notes += small_basis_findings(model.built, labels, sample.theta)
+        notes += smooth_findings(model.built, labels, sample.theta)
     parts = model.init_fields()
     parts["findings"] = attribute_to(
         model.name, gather(sample.findings, notes, model.density.likelihood.findings)

@@ -13,6 +13,7 @@ from workbench.comparison.cv.ranking import Ranking
 from workbench.comparison.cv.schemes import Future, Groups, Plan, Scheme, kfold, loo
 from workbench.comparison.cv.scores import Score
 from workbench.comparison.cv.scoring import cross_validation_score, waic_score
+from workbench.comparison.cv.splines_in_time import spline_findings
 from workbench.core.alignment import RowAlignment, align_rows
 from workbench.core.arrays import Ints
 from workbench.core.errors import WorkbenchError, listing, name_model
@@ -127,7 +128,9 @@ def _rank(
             try:
                 check_scheme_applies(model, scheme, time_of)
                 check_lags(model, scheme, time_of)
-                scores[name] = score(model, order, plan)
+                found = score(model, order, plan)
+                doubts = spline_findings(own, time_of)
+                scores[name] = replace(found, findings=gather(found.findings, doubts))
             except NoScore as failure:
                 failures += attribute_to(name or None, [failure.finding])
                 unscored |= {name: failure.held_out} if failure.held_out else {}

@@ -71,7 +71,7 @@ def _worst_of(doubts: Findings) -> Findings:
 
 def _title(match: str, label: str, asked: object) -> str:
     """An element's name in a message. A lone one in a mapping has only the name asked for."""
-    if not isinstance(asked, str):
+    if not isinstance(asked, str) or asked in match != label:
         return match
     return asked if match == label else f"{asked}[{match}]"
 

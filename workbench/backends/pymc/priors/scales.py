@@ -9,6 +9,7 @@ from pymc import SymbolicRandomVariable, Truncated
 from pymc.model.fgraph import ModelFreeRV, ModelVar
 from pymc.pytensorf import toposort_replace
 from pytensor.graph import Apply
+from pytensor.graph.traversal import ancestors
 
 from workbench.backends.pymc.graph.model_graph import private_copy
 from workbench.backends.pymc.graph.op_types import TruncatedRV
@@ -48,7 +49,15 @@ def labelled_parts(model: Any) -> dict[str, dict[str, Bools]]:
             for name in dict.fromkeys([label.partition("[")[0], label]):
                 blank = np.zeros((len(labels), *[1] * (rv.ndim - 1)), bool)
                 parts.setdefault(name, {}).setdefault(rv.name, blank)[position] = True
+    for named in (named for named in parts.values() if len(named) > 1):
+        # A label on both a scale and the coefficients that it scales must act only once.
+        for name in [x for x in named if _has_parent(model[x], named.keys())]:
+            del named[name]
     return parts
+
+
+def _has_parent(rv: Any, names: Collection[str]) -> bool:
+    return any(x.name in names for x in ancestors(rv.owner.inputs))
 
 
 def rescale_priors(model: Any, names: Collection[str], factor: float) -> Any:

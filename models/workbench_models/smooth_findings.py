@@ -1,10 +1,12 @@
-"""Doubts about a fitted smooth whose basis, and not its penalty, limits how wiggly it is."""
+"""Doubts about a fitted smooth: too few knots, or two ways to explain the data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Floats
+from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings
 from workbench_models.formulas.variables import MOST_DF
 from workbench_models.recipes import BuiltModel
@@ -14,13 +16,27 @@ from workbench_models.recipes import BuiltModel
 _CLEARLY_NEEDED = 6
 
 
-def small_basis_findings(built: BuiltModel, labels: Sequence[str], draws: Floats) -> Findings:
-    """A warning for each smooth that clearly needs even the wiggliest fifth of its columns.
-
-    ``labels`` names each column of ``draws``, as in ``shrunk[s(x)[18]]``.
-    """
-    learnt, findings = built.state()["learnt"], []
+def smooth_findings(built: BuiltModel, labels: Sequence[str], draws: Floats) -> Findings:
+    """``labels`` names each column of ``draws``, as in ``shrunk[s(x)[18]]``."""
+    learnt = built.state()["learnt"]
     parts = {"": learnt} | {f"{name}_": learnt[name] for name in built.recipe.parameter_formulas}
+    return _two_modes(learnt.get("noise", {})) + _small_bases(parts, labels, draws)
+
+
+def _two_modes(noise: Mapping[str, Any]) -> Findings:
+    if not (terms := noise.get("two_modes")):
+        return ()
+    message = (
+        f"{listing(terms)} fits about as well with many waves as with few, and a chain stays with "
+        "one of the two. So its band leaves the other out. Choose by a prior on its sd or a "
+        "smaller k, or write a known cycle with sin and cos."
+    )
+    return (Finding("smoothness-ambiguous", "warning", message),)
+
+
+def _small_bases(parts: Mapping[str, Any], labels: Sequence[str], draws: Floats) -> Findings:
+    """A warning for each smooth that clearly needs even the wiggliest fifth of its columns."""
+    findings = []
     smooths = [(key, name, x) for key, own in parts.items() for name, x in own["variables"].items()]
     for prefix, name, variable in smooths:
         if variable.get("can_grow") is not True:
