@@ -184,9 +184,12 @@ def test_every_family_comes_back_in_a_study_and_a_policy(path, any_draws, family
     rng = np.random.default_rng(0)
     labels = {"logistic": 2, "probit": 2, "categorical": 3, "ordinal": 3, "gaussian_classifier": 2}
     rows = ROWS.assign(y=1 + np.arange(30) % labels.get(family, 7), g=rng.choice(list("abc"), 30))
+    rows = rows.assign(y=rows.y / 10 if family == "beta" else rows.y, n=9, seen=rows.y < 6)
+    options = {"binomial": {"trials": "n"}, "weibull": {"event": "seen", "shape": "~ (1 | g)"}}
+    options = options.get(family.removeprefix("beta_"), {})
     formulas = {"gaussian_classifier": "y ~ x + spare", "normal_mixture": "y ~ 1"}
     formula = formulas.get(family, "y ~ bs(x, df=4) + (1 + spare | g)")
-    (study := wb.fit({"m": getattr(wm, family)(formula)}, rows)).save(path)
+    (study := wb.fit({"m": getattr(wm, family)(formula, **options)}, rows)).save(path)
     assert_same_draws(wb.load(path), study)
     loss = wb.losses.zero_one() if family in labels else wb.losses.absolute()
     unrepaired = wb.compare(study, criteria="loo", validation=wb.cv.loo(repair=False))

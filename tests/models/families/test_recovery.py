@@ -163,3 +163,41 @@ def test_sleepstudy_agrees_with_statsmodels_and_new_subjects_come_from_the_popul
     new = fit.predict(pd.DataFrame({"Days": [9], "Subject": "someone else"}))
     assert new.mean().item() == approx(mean.mean(), abs=4)
     assert new.uncertainty().total.item() == approx(variance, rel=0.1)
+
+
+def censored(times):
+    return {"y": times.clip(max=np.quantile(times, 0.7)), "seen": times < np.quantile(times, 0.7)}
+
+
+def beta_shares(rng, eta):
+    return rng.beta(20 * special.expit(eta), 20 * special.expit(-eta))
+
+
+# The columns to simulate from η, and the options that name them.
+WITH_COLUMNS = {
+    "binomial": (lambda rng, eta: {"y": rng.binomial(30, special.expit(eta))}, {"trials": "n"}),
+    "beta_binomial": (
+        lambda rng, eta: {"y": rng.binomial(30, beta_shares(rng, eta))},
+        {"trials": "n"},
+    ),
+    "beta": (lambda rng, eta: {"y": beta_shares(rng, eta)}, {}),
+    "weibull": (lambda rng, eta: censored(np.exp(eta) * rng.weibull(2, ROWS)), {"event": "seen"}),
+    "lognormal": (lambda rng, eta: censored(rng.lognormal(eta, 0.7)), {"event": "seen"}),
+}
+
+
+@pytest.mark.longest
+@pytest.mark.parametrize("family", WITH_COLUMNS)
+def test_trials_and_times_have_groups_every_criterion_and_a_report(family, rows, rng, tmp_path):
+    simulate, options = WITH_COLUMNS[family]
+    eta = rows.eta.to_numpy() + 0.3 * stats.zscore(rng.normal(size=GROUPS))[rows.g]
+    formulas = {"pooled": "y ~ x + f", "groups": "y ~ x + f + (1 | g)"}
+    models = {name: getattr(wm, family)(text, **options) for name, text in formulas.items()}
+    study = wb.fit(models, rows.assign(n=30, **simulate(rng, eta)), seed=1, progress=False)
+    posterior, comparison = study["groups"].idata.posterior, wb.compare(study)
+    assert_covers(posterior["coefficient"], list(TRUE.values()))
+    assert_covers(posterior["g_sd"], 0.3)
+    assert comparison.table.index[0] == "groups" and comparison.table.loc["pooled"].notna().all()
+    policy = comparison.average().policy(wb.losses.within(0.6, {"a": (1, 1), "b": (3, 0)}))
+    comparison.report(tmp_path / "report.html", policy=policy)
+    assert f"{family}: y ~ x + f" in (tmp_path / "report.html").read_text(encoding="utf-8")
