@@ -147,3 +147,12 @@ def test_a_falling_hazard_has_no_exponential_moment():
         with pytest.raises(wb.WorkbenchError, match="infinite"):
             wb.decide(from_dist(Weibull(0.9, 1)), **options)
         assert not wb.decide(from_dist(Weibull(1.5, 1)), **options).findings
+
+
+def test_times_in_whole_days_are_checked_as_they_were_recorded():
+    days = np.random.default_rng(0).weibull(0.5, 300) * 30
+    rows = pd.DataFrame({"days": days.round().clip(0.5, 200), "seen": days < 200})
+    model = wm.weibull("days ~ 1", event="seen")
+    fit = wb.fit({"m": model}, rows, sampler="laplace", draws=250, seed=1, progress=False)["m"]
+    check = wb.predictive_check(fit)
+    assert "data-not-reproduced" not in codes(check) and "survival[0.5]" in check.table.index

@@ -54,8 +54,9 @@ class Replication:
         """A few round times among the events, at which to compare survival."""
         if self.times is None or self.times.censored.all():
             return np.empty(0)
-        times = np.quantile(self.values.ravel()[~self.times.censored], _CHECKED_EVENTS)
-        return np.unique(times.round(decimal_places(np.diff(times).min()) or 0))
+        events = self.values.ravel()[~self.times.censored]
+        times = np.quantile(events, _CHECKED_EVENTS)
+        return np.unique(times.round(decimal_places(np.diff(times).min()) or 0).clip(events.min()))
 
     def censored_statistics(self, times: Floats) -> dict[str, float]:
         """Survival at some times, and the share of rows that are censored, if any can be."""

@@ -105,12 +105,13 @@ def check_replications(
         )
     data = Replication.of_data(outcome)
     times = data.checked_times()
-    is_rounded_up = bool(((data.values >= 1) & (data.values % 1 == 0)).all())
+    is_rounded = bool((((data.values > 0) & (data.values % 1 == 0)) | (data.values == 0.5)).all())
 
     def summarise(own: Replication) -> dict[str, float]:
         found = _compute_statistics(outcome, own.values, statistics)
-        if is_rounded_up and "min" not in statistics and 0 < found.get("min", 1) < 1:
-            found["min"] = 1.0  # Such a record counts an event within the first day as on day 1.
+        if is_rounded and "min" not in statistics and 0 < found.get("min", 1) < 1:
+            # A record in whole units writes an event within the first as 1, or as ½.
+            found["min"] = min(float(data.values.min()), 1.0)
         return found | own.censored_statistics(times)
 
     observed, plot = summarise(data), outcome_plot(outcome, data)
