@@ -13,7 +13,7 @@ import numpy as np
 
 from workbench.comparison.evidence.bayes_factors import EvidenceScope, evidence_findings
 from workbench.comparison.evidence.estimator import EvidenceEstimator, EvidenceOptions
-from workbench.comparison.information_criteria import information_criteria
+from workbench.comparison.information_criteria import AicBic, information_criteria
 from workbench.core.arguments import as_list, check_known
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Finding, Findings, serious_findings
@@ -65,8 +65,11 @@ class Criterion:
 
 def _penalised_fit(name: str, model: Adapter, options: EvidenceOptions) -> CriterionValues:
     fit, discrete = require(model, HasDensity, name.upper()), model.outcome.measure == ("mass",)
-    rows = len(model.outcome.index) - (_rows_without_trials(fit) if discrete else 0)
-    compute = partial(information_criteria, fit.density, fit.sample.chains, rows, discrete)
+
+    def compute() -> AicBic:
+        rows = len(model.outcome.index) - (_rows_without_trials(fit) if discrete else 0)
+        return information_criteria(fit.density, fit.sample.chains, rows, discrete)
+
     found = model.remember("information criteria", compute)
     findings = (f for f in found.findings if name == "aicc" or f.code != "too-few-rows-for-aicc")
     scope = EvidenceScope(model.outcome.side)

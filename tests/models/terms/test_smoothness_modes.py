@@ -23,6 +23,14 @@ def test_the_start_is_at_the_exact_mode():
     assert sd == approx(265, rel=0.1)
 
 
+def test_one_far_input_does_not_flatten_the_curve():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 200)
+    rows = pd.DataFrame({"x": np.r_[x[:-1], 99999], "y": np.sin(x) + rng.normal(size=200)})
+    [sd] = wm.linear("y ~ s(x)").build(rows).state()["learnt"]["noise"]["start"]["sds"]
+    assert sd > 30  # The flat mode lies below 1.
+
+
 def test_a_prior_that_rules_the_waves_out_is_obeyed():
     stiff = wm.linear(CYCLE.formula, priors={"sd(s(time, k=40))": "HalfNormal(1)"})
     assert "start" not in stiff.build(MONTHS).state()["learnt"]["noise"]

@@ -33,7 +33,7 @@ def attach_draws(
         if missing.name in targets
     ]
     notes += outcome_findings(model.density.graph, sample.theta[0])
-    if isinstance(model.built, BuiltModel):
+    if isinstance(model.built, BuiltModel) and model.built.effects:  # A smooth is one of them.
         labels = coordinate_labels(model.density.graph)
         notes += smooth_findings(model.built, labels, sample.theta)
     parts = model.init_fields()

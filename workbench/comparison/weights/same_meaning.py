@@ -60,28 +60,11 @@ def check_absent_is_zero(
     ``model`` is the name of ``lacker``. With ``is_declared``, the user left it out of a mapping,
     which settles what the formulas can't tell. Otherwise that gives a warning.
     """
-    term, parts = holder.term_of.get(element), {x.part for x in lacker.terms or ()}
-    unknown = Finding(
-        "meanings-differ",
-        "warning",
-        f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
-        f"leave {model!r} out of a mapping from each model to its name for the quantity.",
-    )
-    doubts: Findings = () if is_declared else (unknown,)
+    term = holder.term_of.get(element)
     if holder.terms is None:  # A hand-written variable may be named after the column that it reads.
         column = element.cell[0] if element.cell else element.variable
         term = ModelTerm(column, frozenset([TermVariable(column, frozenset([column]))]))
-        rivals = _rival_terms(term, holder, lacker)
-        doubts *= any(x.inputs for x in lacker.terms or ())
-    elif term is None:  # A family's parameter, which the other model may give a formula.
-        rivals = [x for x in lacker.terms or () if x.part == element.variable]
-    elif term.part in parts:
-        rivals, doubts = _rival_terms(term, holder, lacker), ()
-    elif term.part in lacker.shown and not (term.by or _slope_inputs(term)):
-        rivals = [ModelTerm(term.part, frozenset())]  # The level of a scale that is constant there.
-    else:  # Another family's scale may vary with the same inputs.
-        rivals = [x for x in lacker.terms or () if x.part and x.inputs and x.inputs == term.inputs]
-        doubts *= not (term.inputs and lacker.terms is not None)
+    rivals, is_known = _find_substitutes(element, term, holder, lacker)
     if term in rivals:
         same = rivals[rivals.index(term)].elements
         if own := [name for name, x in lacker.shown.items() if x in same]:
@@ -96,7 +79,31 @@ def check_absent_is_zero(
             f"Model {model!r} has no {label!r}, but it isn't zero there: that model has {forms} "
             f"in its place. {_CURE}"
         )
-    return doubts
+    if is_known or is_declared:
+        return ()
+    message = (
+        f"Model {model!r} has no {label!r}, and nothing shows that it is zero there. If it is, "
+        f"leave {model!r} out of a mapping from each model to its name for the quantity."
+    )
+    return (Finding("meanings-differ", "warning", message),)
+
+
+def _find_substitutes(
+    element: Element, term: ModelTerm | None, holder: ParameterNames, lacker: ParameterNames
+) -> tuple[list[ModelTerm], bool]:
+    """The terms that take an absent element's place, and whether finding none shows it is zero."""
+    terms = lacker.terms or ()
+    if term is None:  # A family's parameter, which the other model may give a formula.
+        return [x for x in terms if x.part == element.variable], False
+    if holder.terms is None:  # Any term with inputs may be it, under another name.
+        return _rival_terms(term, holder, lacker), not any(x.inputs for x in terms)
+    if any(x.part == term.part for x in terms):
+        return _rival_terms(term, holder, lacker), True
+    if term.part in lacker.shown and not (term.by or _slope_inputs(term)):
+        return [ModelTerm(term.part, frozenset())], False  # That scale is constant there.
+    # Another family's scale may vary with the same inputs.
+    scales = [x for x in terms if x.part and x.inputs and x.inputs == term.inputs]
+    return scales, bool(term.inputs) and lacker.terms is not None
 
 
 def _find_conflict(
