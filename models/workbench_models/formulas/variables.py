@@ -244,7 +244,7 @@ def _learn_smooth(transform: _Transform, x: Floats, distinct: Floats) -> dict[st
             "without s()."
             if len(distinct) < 3
             else f"{transform.source} runs from {distinct[0]:g} to {distinct[-1]:g}, and nearly "
-            "all its values lie in a speck of that range. Correct the outlier, or smooth the log."
+            "all its values lie in a tiny part of that range. Correct the outlier, or take logs."
         )
     weights, sds = bases.fit_smooth(x, knots)
     spread = np.diag([1 / x.std(), *sds])

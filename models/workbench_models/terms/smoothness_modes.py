@@ -1,7 +1,7 @@
 """Find where to start sampling a smooth, whose sd may have two modes far apart.
 
-A curve of many waves is explained either as noise around a line, or by a large sd. No chain crosses
-the valley between, so a normal model of the rough η is profiled over each sd to choose.
+A curve of many waves is explained either as noise around a line, or by a large sd, and no chain
+moves between the two. So each sd's posterior is first found on a grid, in a normal approximation.
 """
 
 from collections.abc import Mapping

@@ -49,11 +49,11 @@ def average_quantity(
         for text in dict.fromkeys(x for x in asked.values() if isinstance(x, str)):
             alike = {m: x for m, x in elements.items() if x and asked[m] == text}
             doubts += check_same_meaning(_title(match, label, text), alike, names)
-        for lacker in (m for m in draws if m not in elements):
-            for holder, element in elements.items():
-                if element and (absent == "zero" or element in names[holder].term_of):
-                    title, declared = _title(match, label, asked[holder]), asked[lacker] is None
-                    parts = element, names[holder], lacker, names[lacker], declared
+        for lacking in (m for m in draws if m not in elements):
+            for having, element in elements.items():
+                if element and (absent == "zero" or element in names[having].term_of):
+                    title, declared = _title(match, label, asked[having]), asked[lacking] is None
+                    parts = element, names[having], lacking, names[lacking], declared
                     doubts += check_absent_is_zero(title, *parts)
     if isinstance(quantity, str):  # One element of a vector is no better named than the rest.
         check_positions(label, {m: posteriors[m].get(quantity.partition("[")[0]) for m in draws})

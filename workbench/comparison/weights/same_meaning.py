@@ -50,31 +50,32 @@ def check_same_meaning(
 def check_absent_is_zero(
     label: str,
     element: Element,
-    holder: ParameterNames,
+    having: ParameterNames,
     model: str,
-    lacker: ParameterNames,
+    lacking: ParameterNames,
     is_declared: bool,
 ) -> Findings:
-    """Refuse to take as zero an element that ``holder`` has, and ``lacker`` holds in another form.
+    """Refuse to take as zero an element that the other model holds in another form.
 
-    ``model`` is the name of ``lacker``. With ``is_declared``, the user left it out of a mapping,
-    which settles what the formulas can't tell. Otherwise that gives a warning.
+    ``having`` is the model that has the element, and ``lacking`` the one, called ``model``, that
+    doesn't. Where the formulas can't tell that it is zero, the result is a warning, unless the
+    user said so by leaving ``model`` out of a mapping (``is_declared``).
     """
-    term = holder.term_of.get(element)
-    if holder.terms is None:  # A hand-written variable may be named after the column that it reads.
+    term = having.term_of.get(element)
+    if having.terms is None:  # A hand-written variable may be named after the column that it reads.
         column = element.cell[0] if element.cell else element.variable
         term = ModelTerm(column, frozenset([TermVariable(column, frozenset([column]))]))
-    rivals, is_known = _find_substitutes(element, term, holder, lacker)
-    if term in rivals:
-        same = rivals[rivals.index(term)].elements
-        if own := [name for name, x in lacker.shown.items() if x in same]:
+    substitutes, is_known = _find_substitutes(element, term, having, lacking)
+    if term in substitutes:
+        same = substitutes[substitutes.index(term)].elements
+        if own := [name for name, x in lacking.shown.items() if x in same]:
             raise WorkbenchError(
                 f"Model {model!r} has no {label!r}, but it isn't zero there: that model holds the "
                 f"term as {listing(own)}. Ask for a name that both print, or pass a mapping from "
                 "each model to its own."
             )
-    if rivals:
-        forms = listing(dict.fromkeys(_describe_term(x) for x in rivals))
+    if substitutes:
+        forms = listing(dict.fromkeys(_describe_term(x) for x in substitutes))
         raise WorkbenchError(
             f"Model {model!r} has no {label!r}, but it isn't zero there: that model has {forms} "
             f"in its place. {_CURE}"
@@ -89,21 +90,21 @@ def check_absent_is_zero(
 
 
 def _find_substitutes(
-    element: Element, term: ModelTerm | None, holder: ParameterNames, lacker: ParameterNames
+    element: Element, term: ModelTerm | None, having: ParameterNames, lacking: ParameterNames
 ) -> tuple[list[ModelTerm], bool]:
     """The terms that take an absent element's place, and whether finding none shows it is zero."""
-    terms = lacker.terms or ()
+    terms = lacking.terms or ()
     if term is None:  # A family's parameter, which the other model may give a formula.
         return [x for x in terms if x.part == element.variable], False
-    if holder.terms is None:  # Any term with inputs may be it, under another name.
-        return _rival_terms(term, holder, lacker), not any(x.inputs for x in terms)
+    if having.terms is None:  # Any term with inputs may be it, under another name.
+        return _overlapping_terms(term, having, lacking), not any(x.inputs for x in terms)
     if any(x.part == term.part for x in terms):
-        return _rival_terms(term, holder, lacker), True
-    if term.part in lacker.shown and not (term.by or _slope_inputs(term)):
+        return _overlapping_terms(term, having, lacking), True
+    if term.part in lacking.shown and not (term.by or _slope_inputs(term)):
         return [ModelTerm(term.part, frozenset())], False  # That scale is constant there.
     # Another family's scale may vary with the same inputs.
     scales = [x for x in terms if x.part and x.inputs and x.inputs == term.inputs]
-    return scales, bool(term.inputs) and lacker.terms is not None
+    return scales, bool(term.inputs) and lacking.terms is not None
 
 
 def _find_conflict(
@@ -152,23 +153,25 @@ def _readers(names: ParameterNames, term: ModelTerm) -> _Readers:
     return found
 
 
-def _rival_terms(
-    term: ModelTerm, holder: ParameterNames, lacker: ParameterNames
+def _overlapping_terms(
+    term: ModelTerm, having: ParameterNames, lacking: ParameterNames
 ) -> list[ModelTerm]:
-    """The terms of ``lacker`` that can do some of the work of one that it lacks."""
-    others = [x for x in lacker.terms or () if x.part == term.part and term.inputs <= x.inputs]
+    """The terms of ``lacking`` that can do some of the work of one that it lacks."""
+    others = [x for x in lacking.terms or () if x.part == term.part and term.inputs <= x.inputs]
     if not term.inputs:  # With no intercept, only plain columns pass through the origin.
         fixed = [x for x in others if not x.by]
         return [x for x in fixed if not (x.variables and all(v.is_plain for v in x.variables))]
     if not term.by and all(x.is_plain for x in term.variables):
         return others
-    # A term that both models have is no rival: beside x, an absent I(x^2) is zero.
-    shared = set(holder.terms or ())
-    rivals = [x for x in others if x not in shared or _contains(x, term)]
+    # A term that both models have is no substitute: beside x, an absent I(x^2) is zero.
+    shared = set(having.terms or ())
+    substitutes = [x for x in others if x not in shared or _contains(x, term)]
     if any(x.every_level for x in term.variables):  # Each level's own slope, against a pooled one.
-        own = (x for x in lacker.terms or () if (x.part, x.by) == (term.part, term.by))
-        rivals += [x for x in own if x not in shared and _slope_inputs(x) == _slope_inputs(term)]
-    return rivals
+        own = (x for x in lacking.terms or () if (x.part, x.by) == (term.part, term.by))
+        substitutes += [
+            x for x in own if x not in shared and _slope_inputs(x) == _slope_inputs(term)
+        ]
+    return substitutes
 
 
 def _contains(term: ModelTerm, other: ModelTerm) -> bool:

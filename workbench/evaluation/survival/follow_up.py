@@ -51,7 +51,7 @@ class FollowUp:
 
     @cached_property
     def weights(self) -> Floats:
-        """1 over each row's chance of staying in view for as long as it had to, or 0 if hidden."""
+        """1 over each row's chance of staying uncensored for as long as it had to, or 0 if hidden."""
         return np.where(self.hidden, 0, 1 / self._in_view.before(self._times))
 
     def pseudo_values(self, values: Floats) -> Floats:
@@ -63,7 +63,7 @@ class FollowUp:
         """Each row's influence on a sum of weighted ``terms``, by way of the estimated weights.
 
         It is the derivative of the Kaplan–Meier product. A hidden row raises the weight of every
-        row that outlasts it, and a row that stays in view lowers them.
+        row that outlasts it, and a row that stays uncensored lowers them.
         """
         order, curve = np.argsort(self._times), self._in_view
         passed = np.searchsorted(self._times[order], curve.times, "right")

@@ -18,7 +18,7 @@ from workbench.numerics.kaplan_meier import FEWEST_AT_RISK
 from workbench.numerics.row_weights import RowWeights
 
 _STRICT = 0.999  # The level of the tests behind findings, so that sound models rarely get one.
-_FORETOLD = 0.05  # A judgement: a concordance with censoring nearer ½ than this biases little.
+_DEPENDENT = 0.05  # A judgement: a concordance with censoring nearer ½ than this biases little.
 
 
 def risk_estimates(follow_up: FollowUp, risks: Floats, rows: ScoredRows) -> dict[str, Estimate]:
@@ -51,7 +51,7 @@ def risk_estimates(follow_up: FollowUp, risks: Floats, rows: ScoredRows) -> dict
 def weighted_calibration(
     follow_up: FollowUp, risks: Floats, rows: ScoredRows, seed: int
 ) -> Calibration:
-    """That of two classes, on the rows whose fate is known. It takes their weights as fixed."""
+    """Binary calibration, without the rows censored before the horizon. Its weights are fixed."""
     known = ~follow_up.hidden
     weights = RowWeights(follow_up.weights[known] * known.mean())
     clusters = None if rows.clusters is None else pd.factorize(rows.clusters[known])[0]
@@ -61,7 +61,7 @@ def weighted_calibration(
 
 
 def follow_up_findings(follow_up: FollowUp, risks: Floats, rows: ScoredRows) -> Findings:
-    """Warn of few rows on either side of the horizon, and of censoring that the risks foretell."""
+    """Warn of few rows on either side of the horizon, or of censoring that follows the risks."""
     findings, hidden, horizon = [], follow_up.hidden, f"the horizon {follow_up.horizon:g}"
     early, late, _ = follow_up.counts
     if min(early, late) < FEWEST_AT_RISK:
@@ -73,11 +73,11 @@ def follow_up_findings(follow_up: FollowUp, risks: Floats, rows: ScoredRows) -> 
         )
         findings.append(Finding("few-events", "warning", message))
     if hidden.sum() >= FEWEST_AT_RISK:
-        foretold = Concordance(follow_up.record.times, ~hidden, risks).estimate()
-        value, _, low, high = foretold.summary(replace(rows, level=_STRICT))
-        if abs(value - 0.5) > _FORETOLD and not low <= 0.5 <= high:
+        dependence = Concordance(follow_up.record.times, ~hidden, risks).estimate()
+        value, _, low, high = dependence.summary(replace(rows, level=_STRICT))
+        if abs(value - 0.5) > _DEPENDENT and not low <= 0.5 <= high:
             message = (
-                f"The predicted risks foretell which rows are censored, with a concordance of "
+                f"Censoring depends on the predicted risks, with a concordance of "
                 f"{value:.2f}. The weights take censoring to be alike for all rows, so the scores "
                 f"at {horizon} may be biased. Use the log score, or assess a loss."
             )

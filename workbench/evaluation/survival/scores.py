@@ -98,7 +98,7 @@ def survival(
     """Concordance of times to an event, and the Brier score and calibration at a horizon.
 
     ``concordance`` is Harrell's, and ranks rows by their predictive medians. The other scores are
-    of the risk P(time ≤ horizon). They weight each row whose fate is known by the inverse of its
+    of the risk P(time ≤ horizon). They weight each row not censored before it by the inverse of its
     chance of not being censored, which assumes that censoring is independent of the rows.
 
     Args:
