@@ -51,8 +51,8 @@ class FollowUp:
 
     @cached_property
     def weights(self) -> Floats:
-        """1 over each row's chance of staying uncensored for as long as it had to, or 0 if hidden."""
-        return np.where(self.hidden, 0, 1 / self._in_view.before(self._times))
+        """Inverse probability of censoring weights, which are 0 for the hidden rows."""
+        return np.where(self.hidden, 0, 1 / self._uncensored.before(self._times))
 
     def pseudo_values(self, values: Floats) -> Floats:
         """Their mean is the weighted mean of ``values``, and their spread gives its error."""
@@ -65,7 +65,7 @@ class FollowUp:
         It is the derivative of the Kaplan–Meier product. A hidden row raises the weight of every
         row that outlasts it, and a row that stays uncensored lowers them.
         """
-        order, curve = np.argsort(self._times), self._in_view
+        order, curve = np.argsort(self._times), self._uncensored
         passed = np.searchsorted(self._times[order], curve.times, "right")
         later = np.append(terms[order][::-1].cumsum()[::-1], 0)[passed] / (len(terms) - passed)
         hazard = 1 - curve.levels[1:] / curve.levels[:-1]
@@ -80,7 +80,7 @@ class FollowUp:
         return np.minimum(self.record.times, self.end)
 
     @cached_property
-    def _in_view(self) -> SurvivalCurve:
+    def _uncensored(self) -> SurvivalCurve:
         return censoring_survival(self._times, self.hidden)
 
 
