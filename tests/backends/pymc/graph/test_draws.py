@@ -9,9 +9,9 @@ from pytest import approx
 from scipy import stats
 
 from workbench.backends.pymc.graph.model_graph import rng_inputs
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
-from workbench.backends.pymc.graph.numpy_rules import BatchedRng
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.core.errors import WorkbenchError
+from workbench.programs.points import BatchedRng
 
 
 def draw(distribution, how, count=2000):
@@ -20,9 +20,9 @@ def draw(distribution, how, count=2000):
     output = distribution(parameter)
     inputs = [parameter, *(rngs := rng_inputs([output]))]
     if how == "one at a time":
-        program = NumpyProgram(inputs, [output])
+        program = numpy_program(inputs, [output])
         return np.array([program(1.0, *[rng] * len(rngs))[0] for _ in range(count)])
-    program = NumpyProgram(inputs, [output], len(inputs), rules=how == "batched")
+    program = numpy_program(inputs, [output], len(inputs), rules=how == "batched")
     return program(np.ones(count), *[BatchedRng(rng, count)] * len(rngs))[0]
 
 

@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import stats
 
 import workbench as wb
-from workbench.backends.pymc.graph import elementwise
+from workbench.programs import elementwise
 
 
 def test_models_of_one_form_share_a_template_whatever_their_sizes():
@@ -36,8 +36,8 @@ def test_a_singular_precision_matrix_spoils_only_its_own_point():
 def test_the_fast_softplus_is_numpys_logaddexp():
     x = np.r_[np.linspace(-40, 40, 1001), -800, 699, 701, 800, -np.inf, np.inf]
     with np.errstate(all="ignore"):
-        np.testing.assert_allclose(elementwise._softplus(x), np.logaddexp(0, x), rtol=3e-13)
-        assert elementwise._softplus(np.float64(-30)) == approx(np.exp(-30), rel=1e-12, abs=0)
+        np.testing.assert_allclose(elementwise.softplus(x), np.logaddexp(0, x), rtol=3e-13)
+        assert elementwise.softplus(np.float64(-30)) == approx(np.exp(-30), rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pytensor.compile.mode import Mode
 from pytensor.conditional.op import ifelse
 from scipy import sparse, special
 
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 
 POINTS = 3
 EDGES = [np.nan, np.inf, -np.inf, 0, -0.5, 0.5, 1.5, 2.5, -2.5, 1, -1, 2, -30, 800, -800, 1e-20]
@@ -60,7 +60,7 @@ def test_elementwise_rules_at_the_edges(name):
         values = [x.ravel() for x in np.meshgrid(*(CELLS[dtype] for dtype in dtypes))]
         if name == "pow" and "float64" not in dtypes:  # Whole numbers have no negative powers.
             values[1] = np.clip(values[1], 0, 3).astype(dtypes[1])
-        [found] = NumpyProgram(inputs, [output], 1)(values[0][None], *values[1:])
+        [found] = numpy_program(inputs, [output], 1)(values[0][None], *values[1:])
         if output.dtype.startswith("float"):  # PyTensor would use single precision for int8.
             inputs, values = [pt.dvector() for _ in inputs], [x.astype(float) for x in values]
             output = pt.elemwise.Elemwise(op)(*inputs)
@@ -130,7 +130,7 @@ def test_a_graph_and_its_gradient_at_many_points(name):
     reference = by_pytensor(inputs, outputs)
     a, b = rng.normal(size=(POINTS, 2, 4, 4)), rng.normal(size=(POINTS, 4))
     for flags, rules in [*product(product([False, True], repeat=2), [True]), ((True, True), False)]:
-        program = NumpyProgram(inputs, outputs, flags, rules)
+        program = numpy_program(inputs, outputs, flags, rules)
         found = program(a if flags[0] else a[0], b if flags[1] else b[0])
         for point in range(POINTS if any(flags) else 1):
             expected = reference(a[point * flags[0]], b[point * flags[1]])
@@ -148,7 +148,7 @@ def test_a_gradient_by_series_is_the_slope_of_scipys_function(name, rest):
     gradient = pt.grad(getattr(pt, name)(shape, *rest, x).sum(), shape)
     rng, exact = np.random.default_rng(0), getattr(special, name)
     shapes, at = rng.lognormal(size=(POINTS, 30)), rng.uniform(0, 0.9 if rest else 12, 30)
-    [found] = NumpyProgram([shape, x], [gradient], 1)(shapes, at)
+    [found] = numpy_program([shape, x], [gradient], 1)(shapes, at)
     slope = (exact(shapes + 1e-6, *rest, at) - exact(shapes - 1e-6, *rest, at)) / 2e-6
     np.testing.assert_allclose(found, slope, 1e-6, 1e-8)
 
@@ -156,4 +156,4 @@ def test_a_gradient_by_series_is_the_slope_of_scipys_function(name, rest):
 def test_the_sum_of_a_scalar_keeps_the_points_apart():
     """``pm.CAR``'s density has such a sum."""
     x = pt.dscalar()
-    assert list(NumpyProgram([x], [x.sum(axis=-1)], 1)(np.arange(3.0))[0]) == [0, 1, 2]
+    assert list(numpy_program([x], [x.sum(axis=-1)], 1)(np.arange(3.0))[0]) == [0, 1, 2]

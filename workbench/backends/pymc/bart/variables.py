@@ -11,12 +11,13 @@ from pytensor.graph import Apply, Op
 
 from workbench.backends.pymc.bart.forest import Forest
 from workbench.backends.pymc.graph.model_graph import ModelGraph
-from workbench.backends.pymc.graph.numpy_rules import Flags, Step, numpy_rule
+from workbench.backends.pymc.graph.numpy_rules import numpy_rule
 from workbench.backends.pymc.graph.op_types import family
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError
 from workbench.core.state import Archive, State, escape_name
+from workbench.programs.points import Flags, Step
 
 _MOST_ELEMENTS = 64  # A judgement: plenty to tell two draws apart, or to take a median of.
 

@@ -25,13 +25,14 @@ from workbench.backends.pymc.graph.model_graph import (
     shallow_copy,
     sum_terms,
 )
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.graph.row_selection import RowSelector, TrainingRows
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.density import KnownRows, Structure
 from workbench.core.errors import WorkbenchError, listing
 from workbench.distributions.conditional import Conditional
 from workbench.parallel.graph_lock import GRAPH_LOCK, locked_cached_property
+from workbench.programs.program import Program
 
 
 class ModelDensity:
@@ -291,7 +292,7 @@ class ModelDensity:
         return RowConditionals(self.graph, vector, self.likelihood.targets[0].y, logged)
 
     @locked_cached_property
-    def _simulator(self) -> tuple[NumpyProgram, int]:
+    def _simulator(self) -> tuple[Program, int]:
         """A program from a point, the data and some generators to new observations."""
         graph = self.graph
         if self.likelihood.potential_rows:
@@ -302,7 +303,7 @@ class ModelDensity:
             )
         outputs = [graph.distributions[target.y.name] for target in self.likelihood.targets]
         rngs = rng_inputs(outputs)
-        return NumpyProgram([*graph.values, *graph.data_values, *rngs], outputs), len(rngs)
+        return numpy_program([*graph.values, *graph.data_values, *rngs], outputs), len(rngs)
 
     def _without_functions(self) -> "ModelDensity":
         """A copy without what was built from the data or from ``likelihood_graph``."""

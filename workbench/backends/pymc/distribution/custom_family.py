@@ -13,8 +13,7 @@ from pytensor.tensor.type_other import NoneTypeT
 from workbench.backends.pymc.distribution.nested import is_custom
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import rng_inputs
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
-from workbench.backends.pymc.graph.numpy_rules import BatchedRng
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.graph.pytensor_steps import defer_to_pytensor, defers_to_pytensor
 from workbench.backends.pymc.graph.row_selection import as_measurable, resize_distribution
 from workbench.core.arrays import Floats, Rng
@@ -22,6 +21,7 @@ from workbench.core.errors import WorkbenchError
 from workbench.distributions.conditional import NumericDistribution
 from workbench.distributions.custom import CustomDistribution
 from workbench.distributions.inferred_support import infer_support
+from workbench.programs.points import BatchedRng
 
 
 def distribution_parameters(rv: Any) -> list[tuple[Any, int]]:
@@ -55,7 +55,7 @@ def custom_family(rv: Any) -> Callable[..., NumericDistribution]:
     single = resize_distribution(rv, inputs, [1] * rv.ndim)
     y = pt.tensor(shape=[1] * rv.ndim)
     rngs = rng_inputs([single])
-    sampler = NumpyProgram([*rngs, *cells], [single], batched=len(rngs) + len(cells))
+    sampler = numpy_program([*rngs, *cells], [single], batched=len(rngs) + len(cells))
 
     def flatten(arrays: Sequence[Floats], shape: Any) -> Iterator[Floats]:
         for x, array in zip(cells, arrays, strict=True):

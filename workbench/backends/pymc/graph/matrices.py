@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from pytensor.tensor.linalg import Cholesky, MatrixInverse, SolveTriangular
 
-from workbench.backends.pymc.graph.numpy_rules import Step
 from workbench.core.arrays import Floats
+from workbench.programs.points import Step
 
 # A judgement: above this order, LAPACK's work on one matrix outweighs the Python around it.
 _MOST_ORDER = 16

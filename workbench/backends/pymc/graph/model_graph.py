@@ -22,7 +22,7 @@ from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.dims_models import to_plain_tensors
 from workbench.backends.pymc.graph.elementwise import to_double
 from workbench.backends.pymc.graph.missing_values import find_missing_values
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram, evaluate
+from workbench.backends.pymc.graph.numpy_program import evaluate, numpy_program
 from workbench.backends.pymc.graph.pytensor_steps import defer_to_pytensor, defers_to_pytensor
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
@@ -158,7 +158,7 @@ class ModelGraph:
     def at(self, point: Floats, *variables: Any) -> list[Any]:
         """The values of some graphs at one point. An invalid parameter gives NaN, not an error."""
         with GRAPH_LOCK:
-            program = NumpyProgram([*self.values, *self.data_values], variables, len(self.values))
+            program = numpy_program([*self.values, *self.data_values], variables, len(self.values))
         values = program(*self.split(point[None]), *self.data_values.values())
         return [x[0] if flag else x for x, flag in zip(values, program.batched, strict=True)]
 

@@ -1,6 +1,8 @@
-"""Run a PyTensor graph with NumPy, on many points at once, with nothing to compile."""
+"""Turn a PyTensor graph into a NumPy program for many points at once, with nothing to compile."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -19,99 +21,50 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from workbench.backends.pymc.graph.elementwise import elementwise_loop
 from workbench.backends.pymc.graph.matrices import batch_matrix_op
-from workbench.backends.pymc.graph.numpy_rules import Flags, Step, numpy_rule, pad_axes
+from workbench.backends.pymc.graph.numpy_rules import numpy_rule
 from workbench.backends.pymc.graph.op_types import TruncatedRV, operations_in
-from workbench.backends.pymc.graph.pytensor_steps import (
-    UnequalShapes,
-    defers_to_pytensor,
-    point_by_point,
-    pytensor_step,
-    stack_points,
-)
+from workbench.backends.pymc.graph.pytensor_steps import defers_to_pytensor, pytensor_step
 from workbench.core.errors import WorkbenchError
 from workbench.parallel.graph_lock import GRAPH_LOCK
+from workbench.programs.points import Flags, Step, pad_axes, point_by_point
+from workbench.programs.program import Program, call_program
 
 
-class NumpyProgram:
+def numpy_program(
+    inputs: Sequence[Any], outputs: Sequence[Any], batched: int | Flags = 0, rules: bool = True
+) -> Program:
     """A graph as a list of NumPy steps, which gives ``outputs`` from the values of ``inputs``.
 
-    ``batched`` says which inputs hold many points: so many of the first, or a flag for each. An
-    output has a leading axis for the points, perhaps of length 1, where ``self.batched`` says so.
+    ``batched`` says which inputs hold many points: so many of the first, or a flag for each.
     Without ``rules``, or if an input defers to PyTensor, each step is PyTensor's own code.
     """
+    build = _step if rules and not defers_to_pytensor(inputs) else _step_without_rules
+    if isinstance(batched, int):
+        batched = [i < batched for i in range(len(inputs))]
+    slots = {variable: i for i, variable in enumerate(inputs)}
+    varying, unused = set(compress(range(len(inputs)), batched)), count(len(inputs))
+    constants, instructions = {}, []
 
-    def __init__(
-        self,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        batched: int | Flags = 0,
-        rules: bool = True,
-    ) -> None:
-        build = _step if rules and not defers_to_pytensor(inputs) else _step_without_rules
-        if isinstance(batched, int):
-            batched = [i < batched for i in range(len(inputs))]
-        self._batched_inputs = batched
-        flags = dict(zip(inputs, batched, strict=True))
-        self._slots = {variable: i for i, variable in enumerate(inputs)}
-        self._memory: list[Any] = [None] * len(inputs)
-        self._steps = []
-        for node in toposort(outputs, blockers=inputs):
-            given = [flags.get(x, False) for x in node.inputs]
-            varies = any(given) and not isinstance(node.op, Shape | Shape_i)
-            flags |= dict.fromkeys(node.outputs, varies)
-            reads = [self._slot(x) for x in node.inputs]
-            self._steps.append((build(node, given), reads, [self._slot(x) for x in node.outputs]))
-        self._outputs = [self._slot(x) for x in outputs]
-        self.batched = [flags.get(x, False) for x in outputs]
-        self._batched_slots = {self._slots[x] for x, flag in flags.items() if flag}
-        last_read = {slot: i for i, (_, reads, _) in enumerate(self._steps) for slot in reads}
-        self._freed = [
-            [slot for slot in reads if last_read[slot] == i and slot not in self._outputs]
-            for i, (_, reads, _) in enumerate(self._steps)
-        ]
+    def slot(variable: Any) -> int:
+        if variable not in slots:
+            slots[variable] = next(unused)
+            if not variable.owner:
+                constants[slots[variable]] = _stored_value(variable)
+        return slots[variable]
 
-    def __call__(self, *inputs: Any, sizes: list[int] | None = None) -> list[Any]:
-        """The outputs. ``sizes`` collects the size of each batched value on the way."""
-        try:
-            return self._run(inputs, sizes)
-        except UnequalShapes:
-            pass
-
-        def single(*point: Any) -> Any:
-            pairs = zip(point, self._batched_inputs, strict=True)
-            values = self._run([stack_points([x]) if flag else x for x, flag in pairs], None)
-            values = [x[0] if flag else x for x, flag in zip(values, self.batched, strict=True)]
-            return values if values[1:] else values[0]
-
-        stacked = point_by_point(single, len(self.batched), self._batched_inputs)(*inputs)
-        pairs = zip(stacked if self.batched[1:] else [stacked], self.batched, strict=True)
-        return [x if flag else x[0] for x, flag in pairs]
-
-    def _run(self, inputs: Sequence[Any], sizes: list[int] | None) -> list[Any]:
-        memory = [*inputs, *self._memory[len(inputs) :]]
-        with np.errstate(all="ignore"):
-            for (step, reads, writes), freed in zip(self._steps, self._freed, strict=True):
-                result = step(*[memory[slot] for slot in reads])
-                for slot, value in zip(writes, result if writes[1:] else (result,), strict=True):
-                    memory[slot] = value
-                    if sizes is not None and slot in self._batched_slots:
-                        sizes.append(np.size(value))
-                for slot in freed:
-                    memory[slot] = None
-        return [memory[slot] for slot in self._outputs]
-
-    def _slot(self, variable: Any) -> int:
-        """The variable's position in memory, which is allotted on first use."""
-        if variable not in self._slots:
-            self._slots[variable] = len(self._memory)
-            self._memory.append(None if variable.owner else _stored_value(variable))
-        return self._slots[variable]
+    for node in toposort(outputs, blockers=inputs):
+        reads, writes = list(map(slot, node.inputs)), list(map(slot, node.outputs))
+        given = [x in varying for x in reads]
+        if any(given) and not isinstance(node.op, Shape | Shape_i):
+            varying.update(writes)
+        instructions.append((build(node, given), reads, writes))
+    return Program(range(len(inputs)), constants, instructions, list(map(slot, outputs)), varying)
 
 
 def evaluate(outputs: Sequence[Any], values: Mapping[Any, Any]) -> list[Any]:
     """The values of some variables, given the ``values`` of others."""
     with GRAPH_LOCK:
-        program = NumpyProgram(list(values), outputs)
+        program = numpy_program(list(values), outputs)
     return program(*values.values())
 
 
@@ -128,7 +81,7 @@ def _stored_value(variable: Any) -> Any:
 def _step(node: Any, batched: Flags) -> Step:
     """The quickest function for a node. It returns a sequence only if it has several outputs."""
     if isinstance(loop := getattr(node.op, "scalar_op", None), ScalarLoop):
-        body = NumpyProgram(loop.fgraph.inputs, loop.fgraph.outputs)
+        body = numpy_program(loop.fgraph.inputs, loop.fgraph.outputs)
         return elementwise_loop(node, body)
     if (step := numpy_rule(node.op, node, batched)) is not None:
         return step
@@ -154,14 +107,8 @@ def _step_without_rules(node: Any, batched: Flags) -> Step:
 
 
 def _inner_graph_step(node: Any, batched: Flags, rules: bool) -> Step:
-    program = NumpyProgram(node.op.inner_inputs, node.op.inner_outputs, batched, rules)
-
-    def run(*inputs: Any) -> Any:
-        pairs = zip(program(*inputs), program.batched, strict=True)
-        values = [stack_points([x]) if any(batched) and not flag else x for x, flag in pairs]
-        return values if values[1:] else values[0]
-
-    return run
+    program = numpy_program(node.op.inner_inputs, node.op.inner_outputs, batched, rules)
+    return partial(call_program, program=program)
 
 
 def _has_scan(op: Any) -> bool:
@@ -171,7 +118,7 @@ def _has_scan(op: Any) -> bool:
 def _rejection_step(node: Any, batched: Flags) -> Step:
     """Draw from a truncated distribution by rejection. PyMC's loop keeps every attempt."""
     op, inputs = node.op, [x.type() for x in node.inputs[:-2]]
-    base = NumpyProgram(inputs, [op.base_rv_op.make_node(*inputs).default_output()], batched[:-2])
+    base = numpy_program(inputs, [op.base_rv_op.make_node(*inputs).default_output()], batched[:-2])
     if any(batched) and not base.batched[0]:
         return point_by_point(_rejection_step(node, [False] * node.nin), node.nout, batched)
     rngs = [i for i, x in enumerate(inputs) if isinstance(x.type, RandomType)]

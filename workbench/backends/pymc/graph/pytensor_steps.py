@@ -6,7 +6,6 @@ This serves operations that have no NumPy rule, and models on which a rule was f
 import warnings
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,9 @@ import pytensor
 from pytensor.graph.op import HasInnerGraph
 from pytensor.tensor.random.type import RandomGeneratorType
 
-from workbench.backends.pymc.graph.numpy_rules import BatchedRng, Flags, Step
 from workbench.core.arrays import Rng
 from workbench.parallel.graph_lock import GRAPH_LOCK
-
-
-class UnequalShapes(ValueError):
-    """A value's shape depends on the point, as that of ``x[x > 0]`` does."""
+from workbench.programs.points import Step
 
 
 def defer_to_pytensor(variables: Iterable[Any]) -> None:
@@ -49,30 +44,6 @@ def pytensor_step(node: Any) -> Step:
         return np.random.default_rng(rng.integers(2**63, size=2))
 
     return lambda *xs: step(*(fork(x) if flag else x for x, flag in zip(xs, draws, strict=True)))
-
-
-def point_by_point(single: Step, outputs: int, batched: Flags) -> Step:
-    """A step for many points, from one for a single point."""
-
-    def run(*inputs: Any) -> Any:
-        pairs = list(zip(inputs, batched, strict=True))
-        points = max(len(x) for x, flag in pairs if flag)
-        columns = [x if flag and len(x) > 1 else repeat(x[0] if flag else x) for x, flag in pairs]
-        results = [single(*point) for _, *point in zip(range(points), *columns, strict=False)]
-        if outputs == 1:
-            return stack_points(results)
-        return [stack_points(output) for output in zip(*results, strict=True)]
-
-    return run
-
-
-def stack_points(values: Any) -> Any:
-    """A batched value, from its value at each point."""
-    if isinstance(values[0], np.random.Generator):
-        return BatchedRng(values[0], len(values))
-    if len({np.shape(x) for x in values}) > 1:
-        raise UnequalShapes("the shape of a value in the model depends on the parameters")
-    return np.stack(values)
 
 
 def _perform_step(node: Any) -> Step:

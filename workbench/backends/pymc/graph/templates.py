@@ -23,9 +23,10 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import DenseTensorType
 
 from workbench.backends.pymc.graph.elementwise import to_double
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram, evaluate
+from workbench.backends.pymc.graph.numpy_program import evaluate, numpy_program
 from workbench.backends.pymc.graph.pytensor_steps import defer_to_pytensor, defers_to_pytensor
 from workbench.parallel.graph_lock import locked_cached_property
+from workbench.programs.program import Program
 
 # PyTensor's stabilising rewrites look for these, as in log(1 - x), so they stay in the graph.
 _STRUCTURAL = (0, 1, -1, 2, -0.5, np.inf, -np.inf)
@@ -65,14 +66,14 @@ class GraphTemplate:
         return [found[x] if x in found else pt.zeros_like(x, dtype="float64") for x in varying]
 
     @locked_cached_property
-    def values(self) -> NumpyProgram:
+    def values(self) -> Program:
         """The program for the outputs."""
-        return NumpyProgram(*self.graph, batched=self.varying)
+        return numpy_program(*self.graph, batched=self.varying)
 
     @locked_cached_property
-    def gradient(self) -> NumpyProgram:
+    def gradient(self) -> Program:
         """The program for ``gradient_graphs``."""
-        return NumpyProgram(self.graph[0], _stabilise(self.gradient_graphs), batched=self.varying)
+        return numpy_program(self.graph[0], _stabilise(self.gradient_graphs), batched=self.varying)
 
 
 def extract_template(

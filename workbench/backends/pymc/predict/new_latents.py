@@ -8,14 +8,15 @@ import numpy as np
 
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import rng_inputs
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
-from workbench.backends.pymc.graph.numpy_rules import BatchedRng
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.predict.population import Population
 from workbench.backends.pymc.predict.requirements import GroupIndex, NewLatent, Requirements
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Findings, gather
 from workbench.core.seeds import rng_for
+from workbench.programs.points import BatchedRng
+from workbench.programs.program import Program
 
 _PROBED_VALUES = 30  # A ceiling on time, for the values at which a reshaped prior is tried.
 
@@ -40,12 +41,12 @@ class NewLatentSampler:
         self._graph = graph = density.graph
         self._population_of = partial(Population, density, needs, outputs, point)
         self._populations: dict[NewLatent, Population] = {}
-        self._programs: dict[NewLatent, tuple[NumpyProgram, int]] = {}
+        self._programs: dict[NewLatent, tuple[Program, int]] = {}
         for latent in needs.new_latents:
             rngs = rng_inputs([latent.distribution])
             varying = [*rngs, *graph.values, *(earlier.value for earlier in self._programs)]
             inputs = [*varying, *fixed, *graph.data_values]
-            program = NumpyProgram(inputs, [latent.distribution], len(varying))
+            program = numpy_program(inputs, [latent.distribution], len(varying))
             self._programs[latent] = program, len(rngs)
 
     def draw(

@@ -11,7 +11,7 @@ from pytensor.graph import graph_replace
 from pytensor.scan.op import Scan
 
 from workbench.backends.pymc.graph.model_graph import rng_inputs
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.graph.op_types import operations_in
 from workbench.backends.pymc.priors.audit import PriorAudit
 from workbench.core.arrays import Bools, Floats, Rng
@@ -69,7 +69,7 @@ class PriorSimulator:
 
     def _program(self, inputs: list[Any], output: Any) -> Callable[[Any, Rng], Floats]:
         data, rngs = self._graph.data_values, rng_inputs([output])
-        build = _interpret if _has_loop([output]) else NumpyProgram
+        build = _interpret if _has_loop([output]) else numpy_program
         program = build([*inputs, *data, *rngs], [output])
         # A loop works on a copy of its generator, so each one is spawned afresh.
         return lambda values, rng: program(*values, *data.values(), *rng.spawn(len(rngs)))[0]
@@ -83,7 +83,7 @@ class PriorSimulator:
         unconstrained = transform.forward(value, *inputs)
         varying = [value, *graph.values]
         outputs = [unconstrained, transform.backward(unconstrained, *inputs)]
-        program = NumpyProgram([*varying, *graph.data_values], outputs, batched=len(varying))
+        program = numpy_program([*varying, *graph.data_values], outputs, batched=len(varying))
         return lambda own, theta: program(own, *graph.split(theta), *graph.data_values.values())
 
 

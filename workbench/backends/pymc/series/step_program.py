@@ -7,12 +7,13 @@ import numpy as np
 from pytensor.graph import ancestors
 
 from workbench.backends.pymc.graph.model_graph import ModelGraph, rng_inputs
-from workbench.backends.pymc.graph.numpy_program import NumpyProgram
-from workbench.backends.pymc.graph.numpy_rules import BatchedRng
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.series.step_graph import Reads
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.parallel.graph_lock import GRAPH_LOCK
+from workbench.programs.points import BatchedRng
+from workbench.programs.program import Program
 
 # By stand-in, the values of inputs and processes: paths (or 1 for all) × steps × anything.
 type StepValues = Mapping[Any, Floats]
@@ -28,7 +29,7 @@ class StepProgram:
         above = set(ancestors(outputs))
         self._axes = {x: axis for x, axis in axes.items() if x in above}
         self._rngs = rng_inputs(outputs)
-        self._programs: dict[tuple[bool, ...], NumpyProgram] = {}
+        self._programs: dict[tuple[bool, ...], Program] = {}
 
     def __call__(
         self, draws: list[Floats], steps: Ints, values: StepValues, rng: Any = None
@@ -44,14 +45,14 @@ class StepProgram:
         results = zip(program(*rngs, *draws, *given, steps, *data), program.batched, strict=True)
         return [x if batched else np.asarray(x)[None] for x, batched in results]
 
-    def _program(self, varies: tuple[bool, ...]) -> NumpyProgram:
+    def _program(self, varies: tuple[bool, ...]) -> Program:
         with GRAPH_LOCK:
             if varies not in self._programs:
                 by_path = [*self._rngs, *self._graph.values]
                 fixed = [self._steps, *self._graph.data_values]
                 flags = [*[True] * len(by_path), *varies, *[False] * len(fixed)]
                 inputs = [*by_path, *self._axes, *fixed]
-                self._programs[varies] = NumpyProgram(inputs, self._outputs, flags)
+                self._programs[varies] = numpy_program(inputs, self._outputs, flags)
             return self._programs[varies]
 
 

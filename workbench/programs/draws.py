@@ -1,0 +1,46 @@
+"""The steps that draw at random, as for a new group's effect."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from workbench.core.arrays import Floats, Rng
+from workbench.programs.points import Flags, Step
+
+
+def draw(
+    source: Any,
+    size: Any,
+    *parameters: Floats,
+    function: Step,
+    ndims: Sequence[int],
+    dtype: str,
+    batched: Flags,
+) -> tuple[Any, Floats]:
+    """The generator, and ``function(rng, *parameters, size)``. ``ndims`` count own axes."""
+    if size is None:
+        own = zip(parameters, batched[2:], ndims, strict=True)
+        size = np.broadcast_shapes(*(np.shape(x)[b : np.ndim(x) - n] for x, b, n in own))
+    if batched[0]:
+        size = (max(map(len, compress((source, size, *parameters), batched))), *size)
+    draws = function(source.rng if batched[0] else source, *parameters, tuple(size))
+    return source, np.asarray(draws, dtype)
+
+
+# NumPy's generator lacks these. Each uses its numbers as PyTensor does, and so draws the same.
+def student_t(rng: Rng, nu: Floats, mu: Floats, scale: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a Student-t distribution."""
+    return np.asarray(rng.standard_t(nu, size) * scale + mu)
+
+
+def half_normal(rng: Rng, least: Floats, scale: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a half-normal distribution."""
+    return np.asarray(np.abs(rng.standard_normal(size)) * scale + least)
+
+
+def multivariate_normal(rng: Rng, mean: Floats, cov: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a multivariate normal distribution, by the Cholesky factor."""
+    z = rng.standard_normal((*size, mean.shape[-1]))
+    return np.asarray(np.matvec(np.linalg.cholesky(cov), z) + mean)
