@@ -5,8 +5,6 @@ from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
-from pytensor.graph.traversal import ancestors
-
 from workbench.core.parameters import (
     Element,
     ModelTerm,
@@ -17,6 +15,7 @@ from workbench.core.parameters import (
 from workbench_models.formulas.design import Design
 from workbench_models.formulas.expansion import Term, VaryingTerms, term_name
 from workbench_models.formulas.predictors import Predictors
+from workbench_models.lazy_pymc import graph
 
 # The endings of the dimensions that run over rows, columns or groups.
 _LONG_DIMS = ("row", "term", "_group", "_pair")
@@ -131,7 +130,7 @@ class CatalogueNames:
         intercepts = derived[-1] if getattr(self._recipe, "eta_centre", "") is None else None
         sampled = [x for x in free if self._is_short(x) and (x.name in priors or not x.ndim)]
         for variable in derived:
-            parents = [x for x in ancestors([variable], free) if x in free]
+            parents = [x for x in graph.ancestors([variable], free) if x in free]
             if variable is intercepts or len(parents) == 1:
                 sampled = [x for x in sampled if x not in parents or x.ndim != variable.ndim]
         for name, variable in self._model.named_vars.items():

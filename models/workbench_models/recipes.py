@@ -12,7 +12,6 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import pandas as pd
-import pymc as pm
 
 from workbench.core.arrays import Bools, Floats
 from workbench.core.censoring import Censoring
@@ -34,6 +33,7 @@ from workbench_models.label_findings import (
     empty_class_findings,
     respelt_group_findings,
 )
+from workbench_models.lazy_pymc import pm
 from workbench_models.outcomes.base import OutcomeType
 from workbench_models.parameter_names import CatalogueNames
 from workbench_models.priors.specification import parse_prior
@@ -239,6 +239,11 @@ class BuiltModel(Result):
     def effects(self) -> tuple[str, ...]:
         """The names of the variables that hold group effects."""
         return self._definition.group_effects
+
+    @property
+    def group_indices(self) -> tuple[str, ...]:
+        """Internal: the names of the inputs that hold each row's group."""
+        return self._definition.group_indices
 
     @property
     def evidence_findings(self) -> Findings:

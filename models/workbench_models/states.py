@@ -38,6 +38,13 @@ def built_from(state: object, data: pd.DataFrame | None = None) -> BuiltModel:
     return assemble_model(recipe_from(state), StoredValue(state)["learnt"], data)
 
 
+def encoder_from(state: object) -> BuiltModel:
+    """The same with no PyMC model, which can only read rows."""
+    recipe = recipe_from(state)
+    definition = recipe.definition(StoredValue(state)["learnt"])
+    return BuiltModel(model=None, target="", recipe=recipe, censoring=None, _definition=definition)
+
+
 def _upgrade_error(key: str, unknown: list[object]) -> WorkbenchError:
     return WorkbenchError(
         f"The stored model is from a newer bayes-workbench (state.{key} has {listing(unknown)}): "

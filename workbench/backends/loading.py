@@ -1,22 +1,21 @@
 """Bring back the fits of a file, each by its own backend."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from workbench.backends.bambi.fitted import load_bambi_fit
 from workbench.backends.candidate import Candidate, as_candidates, drop_incomplete_rows
-from workbench.backends.generic.loading import load_generic_fit
-from workbench.backends.projection.fitted import PROJECTION, load_submodel_fit
-from workbench.backends.pymc.loading import FitLoader, is_catalogue
-from workbench.backends.pymc.without_rows import without_rows
-from workbench.backends.supplied_code import with_options
+from workbench.backends.standalone.catalogue import RowlessFit
+from workbench.backends.standalone.hand_written import CodelessFit
+from workbench.backends.standalone.storage import has_program
+from workbench.backends.supplied_code import PROJECTION, is_catalogue, with_options
 from workbench.core.errors import WorkbenchError, listing, name_model
 from workbench.core.model import Adapter
-from workbench.core.state import State, check_type
-from workbench_models.states import recipe_from
+from workbench.core.state import Archive, State, check_type
+from workbench_models.states import encoder_from, recipe_from
 
 _WRITTEN_AS = {
     "function": "the function",
@@ -29,17 +28,53 @@ _WRITTEN_AS = {
 _HOLD_THEIR_DATA = {"model", "bambi"}
 
 
-def load_fit(loader: FitLoader, state: State, *, in_policy: bool = False) -> Adapter:
-    """One saved fit. A policy's file holds none of its training rows."""
-    if state.get("written_as") == PROJECTION:
-        return load_submodel_fit(state, loader.archive)
-    if state.get("written_as") == "learner":
-        with name_model(name := check_type(str, state["name"])):
-            return load_generic_fit(state, loader.supplied[name], loader.data)
-    if state.get("written_as") in ("bambi", "bambi function"):
-        return load_bambi_fit(loader, state, in_policy)
-    fit = loader.load(state)
-    return without_rows(fit, state) if in_policy else fit
+@dataclass(frozen=True, eq=False)
+class SavedFits:
+    """Loads the fits of one file. A backend is imported only if one needs it, as PyMC is slow.
+
+    Attributes:
+        saved_by: The versions of the libraries that wrote the file.
+        supplied: The models that the user wrote in Python, by name.
+        rows: The stored training rows, for catalogue models.
+        data: What the supplied models are built from.
+    """
+
+    archive: Archive
+    saved_by: State
+    supplied: Mapping[str, Candidate]
+    rows: Any
+    data: Any
+
+    def load(self, state: State, *, in_policy: bool = False) -> Adapter:
+        """One saved fit. A policy's file holds none of its training rows."""
+        name, kind = check_type(str, state["name"]), state.get("written_as")
+        if has_program(state) and name not in self.supplied:
+            with name_model(name):
+                return self._load_program(state)
+        if kind == PROJECTION:
+            from workbench.backends.projection.fitted import load_submodel_fit
+
+            return load_submodel_fit(state, self.archive)
+        if kind == "learner":
+            from workbench.backends.generic.loading import load_generic_fit
+
+            with name_model(name):
+                return load_generic_fit(state, self.supplied[name], self.data)
+        from workbench.backends.bambi.fitted import load_bambi_fit
+        from workbench.backends.pymc.loading import FitLoader
+        from workbench.backends.pymc.without_rows import without_rows
+
+        loader = FitLoader(**vars(self))
+        if kind in ("bambi", "bambi function"):
+            return load_bambi_fit(loader, state, in_policy)
+        return without_rows(loader.load(state), state) if in_policy else loader.load(state)
+
+    def _load_program(self, state: State) -> Adapter:
+        if not is_catalogue(state):
+            return CodelessFit.from_state(state, self.archive)
+        shared, built = RowlessFit.read_fields(state, self.archive), encoder_from(state["state"])
+        plain = {key: x for key, x in state.items() if key != "program"}
+        return RowlessFit(**shared, built=built, rebuild=partial(self.load, plain))
 
 
 def supplied_models(models: Any, states: Collection[State], has_data: bool) -> dict[str, Candidate]:
@@ -47,14 +82,20 @@ def supplied_models(models: Any, states: Collection[State], has_data: bool) -> d
     empty = models is None or (isinstance(models, Mapping) and not models)
     supplied = {} if empty else as_candidates(models)
     in_code = (s for s in states if not is_catalogue(s) and s["written_as"] != PROJECTION)
-    needed = {state["name"]: state["written_as"] for state in in_code}
+    needed = {state["name"]: state for state in in_code if not has_program(state)}
     if missing := [name for name in needed if name not in supplied]:
-        wanted = ", ".join(f"{name!r}: <{_WRITTEN_AS[kind]}>" for name, kind in needed.items())
-        has_data |= set(needed.values()) <= _HOLD_THEIR_DATA
+        kinds = {name: state["written_as"] for name, state in needed.items()}
+        wanted = ", ".join(f"{name!r}: <{_WRITTEN_AS[kind]}>" for name, kind in kinds.items())
+        has_data |= set(kinds.values()) <= _HOLD_THEIR_DATA
         data = "" if has_data else ", data=<the training data>"
+        causes = "".join(
+            f" {name!r} couldn't be saved as a program, as {needed[name]['no_program']}."
+            for name in missing
+            if "no_program" in needed[name]
+        )
         raise WorkbenchError(
             f"A file holds no Python code, so it needs {listing(missing)} handed back, as given to "
-            f"wb.fit: wb.load(path, models={{{wanted}}}{data})."
+            f"wb.fit: wb.load(path, models={{{wanted}}}{data}).{causes}"
         )
     return supplied
 

@@ -12,6 +12,7 @@ NO_DATA = (
     "It is built from data that the file doesn't hold. Hand them back too: "
     "wb.load(path, models=..., data=<the training data>)."
 )
+PROJECTION = "projection"  # A selected submodel's kind, in a file. It needs no code.
 _LABELS = ("classes", "inputs")
 
 
@@ -60,3 +61,8 @@ def users_code() -> Iterator[None]:
             f"It raised {type(error).__name__}: {error!s:.300}. Hand back the model and the data "
             "(data=) exactly as they were given to wb.fit."
         ) from error
+
+
+def is_catalogue(state: State) -> bool:
+    """Whether a saved fit is of the catalogue, and so comes back by itself."""
+    return "state" in state

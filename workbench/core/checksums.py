@@ -1,10 +1,14 @@
 """A few numbers that stand for an array in a saved file. They belong to the file format."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Floats
+
+# By "kind:name", a checksum: a weighted sum of some values, and their Euclidean norm.
+type Checksums = dict[str, list[float]]
 
 
 def checksum(values: Any) -> list[float]:
@@ -16,6 +20,11 @@ def checksum(values: Any) -> list[float]:
     weights = 1 + even_sequence(len(x))
     weights[1::2] *= -1
     return [float(np.sum(weights * x)), float(np.sqrt(np.sum(x * x)))]
+
+
+def row_checksums(inputs: Mapping[str, Floats]) -> Checksums:
+    """The fingerprint of some rows' inputs, whatever the order of the rows."""
+    return {f"input:{name}": checksum(np.sort(x, axis=0)) for name, x in inputs.items()}
 
 
 def even_sequence(count: int) -> Floats:

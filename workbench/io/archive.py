@@ -50,7 +50,7 @@ def check_path(path: Any, what: str = "path") -> Path:
 def write(path: Path, kind: str, content: State, archive: Archive, version: int = 1) -> None:
     """Save the arrays, with a manifest of the ``content``, its ``kind``, and their digests."""
     table = {
-        name: {"dtype": str(x.dtype), "sha256": _sha256(_to_netcdf(x))}
+        name: {"dtype": str(x.dtype), "sha256": _sha256(_to_netcdf(x)), "dims": archive.dims[name]}
         for name, x in archive.arrays.items()
     }
     manifest = {"kind": kind, "versions": versions(), "arrays": table, "content": content}
@@ -83,6 +83,7 @@ def read(path: Path) -> tuple[State, Archive]:
             if (room := room - values.nbytes) < 0:
                 raise ValueError("its arrays are larger than the file")
             archive.arrays[name] = _from_netcdf(values, facts["dtype"])
+            archive.dims[name] = facts.get("dims", ())
     return manifest, archive
 
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.backends.loading import load_fit, rows_as_fitted, supplied_models
-from workbench.backends.pymc.loading import FitLoader
+from workbench.backends.loading import SavedFits, rows_as_fitted, supplied_models
 from workbench.core.findings import Findings, gather
 from workbench.core.model import Adapter, Storable, require
 from workbench.core.state import (
@@ -92,9 +91,11 @@ def read_policy(
     content, fits = manifest["content"], {}
     supplied = supplied_models(models, content["fits"], has_data=False)
     for own in content["fits"]:
-        rows = None if "state" in own or "submodel" in own else rows_as_fitted(data, [own])
-        loader = FitLoader(archive, manifest["versions"], supplied, None, rows)
-        fits[own["name"]] = load_fit(loader, own, in_policy=True)
+        rows = (
+            rows_as_fitted(data, [own]) if own["name"] in supplied and "state" not in own else None
+        )
+        loader = SavedFits(archive, manifest["versions"], supplied, None, rows)
+        fits[own["name"]] = loader.load(own, in_policy=True)
     weights = pd.Series(
         [float(own["weight"]) for own in content["fits"]], list(fits), name="weight"
     )

@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from workbench.backends.loading import load_fit, rows_as_fitted, supplied_models
-from workbench.backends.pymc.loading import FitLoader
+from workbench.backends.loading import SavedFits, rows_as_fitted, supplied_models
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings, gather
 from workbench.core.model import Adapter, StorableWithRows, require
@@ -75,8 +74,8 @@ def read_study(manifest: State, archive: Archive, models: Any, data: Any) -> Stu
     data = rows_as_fitted(data, state["fits"])
     if rows is not None:
         data = rows if data is None else _check_same_rows(data, rows).set_axis(rows.index)
-    loader = FitLoader(archive, manifest["versions"], supplied, rows, data)
-    fits = {own["name"]: load_fit(loader, own) for own in state["fits"]}
+    loader = SavedFits(archive, manifest["versions"], supplied, rows, data)
+    fits = {own["name"]: loader.load(own) for own in state["fits"]}
     findings = gather(decode_findings(state["findings"]), *(fit.findings for fit in fits.values()))
     settings = RunSettings(state["seed"], None, bool(state["progress"]))
     return StudyRecord(fits, failures, findings, settings, data)

@@ -1,6 +1,6 @@
 """Run a program on many points, in chunks that fit the processor's cache."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
@@ -61,12 +61,16 @@ class BoundProgram:
         return [x if batched else np.asarray(x)[None] for x, batched in pairs]
 
 
-def bind(program: Program, values: Mapping[int, Any]) -> BoundProgram:
-    """Fix the inputs at some positions, and do at once the steps that need no others.
+def bind(
+    program: Program, draws: Collection[Any], data: Collection[Any], start: int = 0
+) -> BoundProgram:
+    """Fix some inputs, and do at once the steps that need no others.
 
-    A prediction so transforms the draws once, and not for each block of rows.
+    ``draws`` are the inputs from the position ``start`` on, and ``data`` are the last ones. A
+    prediction so transforms the draws once, and not for each block of rows.
     """
-    known = {program.inputs[position]: x for position, x in values.items()}
+    values = [*enumerate(draws, start), *enumerate(data, -len(data))]
+    known = {program.inputs[position]: x for position, x in values}
     first, rest = program.split(list(known))
     if _is_worth_keeping(first, list(known.values())):
         computed = [slot for slot in first.outputs if slot not in known]

@@ -1,7 +1,7 @@
 """``wb.load``: a saved study or policy, back from its file."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workbench.backends.candidate import as_candidates, with_pandas_data
 from workbench.core.errors import WorkbenchError
@@ -9,10 +9,11 @@ from workbench.decision.losses.base import Loss
 from workbench.decision.losses.risk_measures import RiskMeasure
 from workbench.io.archive import FileName, check_path, name_file_in_errors, read
 from workbench.io.policies import read_policy
-from workbench.io.studies import read_study
 from workbench.workflow.ensemble import Ensemble
 from workbench.workflow.policy import Policy
-from workbench.workflow.study import Study
+
+if TYPE_CHECKING:
+    from workbench.workflow.study import Study
 
 
 def load(
@@ -22,15 +23,16 @@ def load(
     data: Any = None,
     loss: Loss | None = None,
     risk: RiskMeasure | None = None,
-) -> Study | Policy:
+) -> "Study | Policy":
     """Open a saved study or policy. Nothing is sampled.
 
     A file holds no code, and loading runs none from it. Catalogue models and built-in losses come
-    back by themselves. What was written in Python must be given again, and must not differ.
+    back by themselves, and so do most PyMC models in a policy. Anything else that was written in
+    Python must be given again, and must not differ.
 
     Args:
         path: The file that ``study.save`` or ``policy.save`` wrote.
-        models: By name, each model that isn't the catalogue's, as given to ``wb.fit``.
+        models: By name, each model that doesn't come back by itself, as given to ``wb.fit``.
         data: What the functions are built from. A study keeps a data frame by itself.
         loss: A policy's ``wb.losses.custom``.
         risk: A policy's ``wb.risk.utility``.
@@ -62,5 +64,8 @@ def load(
             raise WorkbenchError("It is one fit of a cache. Give its folder to wb.fit as cache=.")
         if loss is not None or risk is not None:
             raise WorkbenchError("It holds a study, which has no loss or risk. Leave them out.")
+        from workbench.io.studies import read_study
+        from workbench.workflow.study import Study  # It loads PyMC, which a policy may not need.
+
         contents = read_study(manifest, archive, models, data)
         return Study(findings=contents.findings, contents=contents)

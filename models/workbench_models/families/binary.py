@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Mapping
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
 from workbench_models.formulas.levels import as_label
 from workbench_models.formulas.stored import Label
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.outcomes.classes import ClassOutcome
 from workbench_models.recipes import Recipe
 

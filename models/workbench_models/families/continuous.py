@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-import pymc as pm
-
 from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
+from workbench_models.lazy_pymc import pm
 from workbench_models.outcomes.numbers import NumericOutcome
 from workbench_models.priors.specification import DefaultPrior
 from workbench_models.recipes import Recipe

@@ -5,8 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.core.arguments import check_choice
 from workbench.core.arrays import Floats
@@ -16,6 +14,7 @@ from workbench_models.definition import ModelDefinition
 from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.predictors import Predictors
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.outcomes.classes import ClassOutcome
 from workbench_models.priors import random_variables as rv
 from workbench_models.priors.specification import DefaultPrior

@@ -3,9 +3,6 @@
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 
-import pymc as pm
-import pytensor.tensor as pt
-
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.display.result import record
@@ -13,6 +10,7 @@ from workbench_models.families.regression import LikelihoodParts, ObservedDistri
 from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.stored import Label
 from workbench_models.formulas.variables import exchangeable_contrasts
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.outcomes.classes import ClassOutcome, check_class_order
 from workbench_models.priors.random_variables import add_dimension, dirichlet_shares
 from workbench_models.priors.specification import DefaultPrior

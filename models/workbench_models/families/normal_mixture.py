@@ -3,12 +3,11 @@
 from collections.abc import Hashable, Mapping
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.core.arguments import check_whole
 from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.outcomes.numbers import NumericOutcome
 from workbench_models.priors.random_variables import (
     add_dimension,

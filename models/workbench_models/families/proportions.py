@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-import pymc as pm
-
 from workbench.display.result import record
 from workbench_models.families.regression import LikelihoodParts, ObservedDistribution, Regression
+from workbench_models.lazy_pymc import pm
 from workbench_models.outcomes.base import check_column_name
 from workbench_models.outcomes.proportions import ProportionOutcome, SuccessesOutcome
 from workbench_models.priors.random_variables import Tensor

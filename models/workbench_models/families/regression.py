@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
@@ -17,6 +16,7 @@ from workbench_models.formulas.expansion import Formula, term_name
 from workbench_models.formulas.predictors import Predictors, sum_offsets
 from workbench_models.formulas.stored import StoredValue
 from workbench_models.formulas.variables import is_smooth
+from workbench_models.lazy_pymc import pm
 from workbench_models.priors.random_variables import Tensor, random_variable, unused_name
 from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec
 from workbench_models.recipes import Recipe

@@ -9,10 +9,9 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.core.arrays import Floats
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.priors.specification import PriorSpec
 
 type Tensor = Any

@@ -8,14 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.parallel.threads import block_slices
 from workbench_models.formulas.design import BLOCK_CELLS, Design
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.priors.random_variables import Tensor, add_dimension, random_vector
 from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec
 from workbench_models.terms.shrinkage import LearntScales

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from workbench.core.arrays import Floats
 from workbench_models.formulas.predictors import Predictors, sum_offsets
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.lazy_pymc import pm
 from workbench_models.priors.random_variables import Tensor, safe_name
 from workbench_models.priors.specification import DefaultPrior, ModelPriors
 from workbench_models.terms.coefficients import Coefficients

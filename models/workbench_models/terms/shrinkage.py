@@ -10,13 +10,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, plural
 from workbench_models.formulas.design import Design
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.priors import random_variables as rv
 from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec
 from workbench_models.terms.parameterisation import RoughEta

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from workbench.core.arrays import Floats
+from workbench_models.lazy_pymc import pm
 from workbench_models.priors.specification import PriorSpec
 
 _RATIOS = np.geomspace(1e-3, 1e7, 200)  # Of a smooth's sd to the noise's.

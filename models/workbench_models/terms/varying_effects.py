@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
-import pytensor.tensor as pt
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError
@@ -15,6 +13,7 @@ from workbench_models.formulas.expansion import VaryingTerms
 from workbench_models.formulas.levels import level_codes, observed_levels
 from workbench_models.formulas.predictors import Predictors
 from workbench_models.formulas.stored import StoredValue
+from workbench_models.lazy_pymc import pm, pt
 from workbench_models.priors import random_variables as rv
 from workbench_models.priors.specification import DefaultPrior, ModelPriors, PriorSpec
 from workbench_models.terms.parameterisation import centring_projections

@@ -9,15 +9,15 @@ import pandas as pd
 
 from workbench.backends.bambi.case_weights import CaseWeightedDensity
 from workbench.backends.candidate import is_bambi_model
+from workbench.backends.columns.reader import recoding_findings
+from workbench.backends.columns.row_matching import MatchedRows
+from workbench.backends.columns.sources import outcome_sources
 from workbench.backends.pymc.catalogue_fit import CatalogueFit
-from workbench.backends.pymc.columns.row_matching import MatchedRows
-from workbench.backends.pymc.columns.sources import outcome_sources
-from workbench.backends.pymc.columns.training_rows import outcome_column
 from workbench.backends.pymc.fitted import PyMCFit
 from workbench.backends.pymc.loading import FitLoader
 from workbench.backends.pymc.model import PyMCModel, SamplingJob
-from workbench.backends.pymc.predict.inputs import recoding_findings
 from workbench.backends.pymc.sampling.sampler import SamplerOutput
+from workbench.backends.pymc.training_rows import outcome_column
 from workbench.backends.supplied_code import NO_DATA, mismatch, users_code
 from workbench.core.errors import WorkbenchError, listing, name_model
 from workbench.core.findings import Finding, attribute_to, gather

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from workbench.backends.pymc.columns.inference import ModelColumn
-from workbench.backends.pymc.columns.row_matching import match_rows
-from workbench.backends.pymc.columns.sources import ColumnSources
+from workbench.backends.columns.inference import ModelColumn
+from workbench.backends.columns.row_matching import match_rows
+from workbench.backends.columns.sources import ColumnSources
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings
 from workbench.core.outcome import same_outcomes

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.sources import decode_outcome, encode_outcome
+from workbench.backends.columns.sources import decode_outcome, encode_outcome
+from workbench.backends.supplied_code import PROJECTION
 from workbench.core.arrays import Floats, Ints
 from workbench.core.checksums import checksum
 from workbench.core.findings import Findings, attribute_to, gather
@@ -32,7 +33,6 @@ from workbench.selection.projection.reference import refitted_folds
 from workbench.selection.projection.submodel import Submodel
 from workbench.selection.projection.validation import ValidatedSearch
 
-PROJECTION = "projection"  # Its kind, in a file.
 # Ceilings on time. They leave a Monte Carlo error of 3%, and of 10%, of a posterior sd.
 _DRAWS, _DRAWS_IN_A_FOLD = 1000, 100
 

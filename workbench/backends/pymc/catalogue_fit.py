@@ -1,11 +1,16 @@
 """The adapter of a model that encodes new rows by itself, as the catalogue's do."""
 
+from functools import partial
+
 import pandas as pd
 
 from workbench.backends.pymc.fitted import PyMCFit
+from workbench.backends.pymc.predict.predictor import Predictor
+from workbench.backends.pymc.program_state import program_state, with_program
 from workbench.backends.pymc.series.fitted import Forecasting
 from workbench.core.model import Description
 from workbench.core.parameters import ParameterNames
+from workbench.core.state import Archive, State
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench_models.recipes import BuiltModel
@@ -25,6 +30,17 @@ class CatalogueFit(PyMCFit, Forecasting):
 
     def read_outcomes(self, frame: pd.DataFrame) -> pd.Series:
         return self.built.observed(frame)
+
+    def policy_state(self, archive: Archive) -> State:
+        state = super().policy_state(archive)
+        if "state" not in state:  # It is Bambi's, or a user's own recipe, which is code.
+            return state
+        return state | with_program(archive, partial(program_state, self, self.widest, self.sample))
+
+    @property
+    def widest(self) -> Predictor:
+        """The predictor that takes new groups of every index."""
+        return self.predictor(self.built.group_indices)
 
     def describe(self) -> Description:
         view = self.built.view()

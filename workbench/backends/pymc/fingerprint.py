@@ -15,13 +15,10 @@ from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.elementwise import to_double
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.core.arrays import Floats
-from workbench.core.checksums import checksum, even_sequence
+from workbench.core.checksums import Checksums, checksum, even_sequence
 from workbench.core.errors import WorkbenchError
 from workbench.distributions.conditional import NumericDistribution
 from workbench.parallel.graph_lock import GRAPH_LOCK
-
-# By "kind:name", a checksum: a weighted sum of some values, and their Euclidean norm.
-type Checksums = dict[str, list[float]]
 
 _POINTS = 5  # Fixed by the file format.
 _BOUNDS = "beyond:the bounds of the outcome's support"
@@ -73,11 +70,6 @@ def data_checksums(graph: ModelGraph) -> Checksums:
         if labels := graph.column_labels(x.name):
             found[f"columns:{x.name}"] = checksum([*map(ord, "\n".join(map(str, labels)))])
     return found
-
-
-def row_checksums(inputs: Mapping[str, Floats]) -> Checksums:
-    """The fingerprint of some rows' inputs, whatever the order of the rows."""
-    return {f"input:{name}": checksum(np.sort(x, axis=0)) for name, x in inputs.items()}
 
 
 def extrapolation_checksums(density: ModelDensity, points: Floats) -> Checksums:

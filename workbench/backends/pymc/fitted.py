@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.gaussian_processes.predictor import ProcessPredictor
 from workbench.backends.pymc.graph.model_graph import ModelGraph
@@ -24,16 +23,17 @@ from workbench.backends.pymc.summary import (
     summarise_parameters,
     tabled_variables,
 )
+from workbench.backends.standalone.fit import TrainingRecord
+from workbench.backends.standalone.predictor import model_predictive, prediction_seed
 from workbench.core.arrays import Floats
 from workbench.core.density import PosteriorSample
-from workbench.core.findings import Findings, attribute_to, gather
+from workbench.core.findings import Findings, attribute_to
 from workbench.core.log_likelihood import LogLikelihood
 from workbench.core.model import FittedModel, require
 from workbench.core.outcome import same_outcomes
 from workbench.core.parameters import ParameterNames
-from workbench.core.seeds import derive_seed
 from workbench.core.state import Archive, State
-from workbench.predictive.extrapolation import TrainingRange, check_extrapolation
+from workbench.predictive.extrapolation import TrainingRange
 from workbench.predictive.new_rows import training_positions
 from workbench.predictive.predictive import Predictive
 
@@ -139,12 +139,9 @@ class PyMCFit(PreparedModel):
         return fit_state(self, (self.sample, dict(self.stats)), archive, with_rows)
 
     def policy_state(self, archive: Archive) -> State:
-        shares = self.outcome.class_shares()
-        needed = self.predictor().requirements.inputs
-        return self.study_state(archive, with_rows=False) | {
-            "prevalence": None if shares is None else shares.tolist(),
-            "seen": fingerprint.row_checksums({name: x.values for name, x in needed.items()}),
-        }
+        inputs = {name: x.values for name, x in self.predictor().requirements.inputs.items()}
+        training = TrainingRecord.of(self.outcome, inputs)
+        return self.study_state(archive, with_rows=False) | training.state()
 
     def predictor(
         self, new_groups: Collection[str] = (), drawn: Collection[str] = ()
@@ -166,22 +163,13 @@ class PyMCFit(PreparedModel):
         findings: Findings = (),
     ) -> Predictive:
         """The predictive of encoded rows. ``numbers`` are checked against their training ranges."""
-        seed = derive_seed(self.seed, "predict")
-        beyond, warnings = check_extrapolation(numbers, frame.index)
         component, of_latents = predictor.component(
-            self.name, self.sample, inputs, frame.index, seed, self.sampling
+            self.name, self.sample, inputs, frame.index, prediction_seed(self), self.sampling
         )
-        return Predictive(
-            (component,),
-            frame.index,
-            self.outcome.classes,
-            gather(self.findings, attribute_to(self.name, warnings + of_latents + findings)),
-            origin="training" if self._are_training_rows(predictor, inputs, frame) else "new",
-            inputs=frame,
-            outside=beyond,
-            censoring=self.outcome.censoring and self.outcome.censoring.of_new_rows(frame),
-            seed=seed,
-            prevalence=self.outcome.class_shares(),
+        seen = self._are_training_rows(predictor, inputs, frame)
+        shares = self.remember("class shares", self.outcome.class_shares)
+        return model_predictive(
+            self, component, frame, numbers, of_latents + findings, seen, shares
         )
 
     def _posterior(self, sample: PosteriorSample, size: float) -> Any:

@@ -1,24 +1,28 @@
 """The adapter of a ``pm.Model`` that the user wrote."""
 
 from collections.abc import Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from workbench.backends.pymc.columns.sources import ColumnSources, encode_outcome, outcome_sources
-from workbench.backends.pymc.columns.training_rows import outcome_column
+from workbench.backends.columns.reader import recoding_findings, with_ranges
+from workbench.backends.columns.sources import ColumnSources, encode_outcome, outcome_sources
 from workbench.backends.pymc.fitted import PyMCFit
 from workbench.backends.pymc.gaussian_processes.predictor import or_by_place
-from workbench.backends.pymc.predict.ignored_inputs import check_ignored_inputs
-from workbench.backends.pymc.predict.inputs import recoding_findings
+from workbench.backends.pymc.predict.ignored_inputs import find_held_fixed
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
+from workbench.backends.pymc.predict.saved_inputs import saved_inputs, with_new_groups
+from workbench.backends.pymc.program_state import program_state, with_program
 from workbench.backends.pymc.rebuild.inputs import FunctionInputs
 from workbench.backends.pymc.series.fitted import Forecasting
+from workbench.backends.pymc.training_rows import outcome_column
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
 from workbench.core.model import Description
-from workbench.core.state import Archive, State
+from workbench.core.state import Archive, State, encode_value
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench.predictive.recodings import RecodedOutcome
+from workbench.programs.storage import NotStorable
 
 
 @dataclass(eq=False, kw_only=True)
@@ -49,7 +53,7 @@ class HandWrittenFit(PyMCFit, Forecasting):
         return {*(x.name for x in self.density.graph.model.data_vars), *map(str, columns)}
 
     def predict(self, new: NewData, new_groups: Collection[str] = ()) -> Predictive:
-        twin = self.remember("by place", lambda: replace(self, by_place=True))
+        twin = self._by_place
 
         def by_place() -> Predictive:
             return twin.predict_rows(new, [x for x in new_groups if x in twin.inputs.indexes])
@@ -68,15 +72,14 @@ class HandWrittenFit(PyMCFit, Forecasting):
     def _predict(self, new: NewData, new_groups: Collection[str]) -> Predictive:
         frame, sources, recoded = as_frame(new), self.inputs.sources, self.recoded_outcome
         predictor, inputs = self.inputs.read(new, frame, new_groups)
-        unread = frame.drop(columns=list(sources.used), errors="ignore")
+        unread = [label for label in frame if label not in sources.used]
+        held = find_held_fixed(self.density, predictor.requirements, unread, self.raw_frame, inputs)
         findings = gather(
-            check_ignored_inputs(
-                self.density, predictor.requirements, unread, self.raw_frame, inputs
-            ),
+            held.check(frame),
             recoding_findings(() if isinstance(new, Mapping) else sources.unverified, recoded),
         )
         found = self.predict_from_inputs(
-            frame, predictor, inputs, self.inputs.with_ranges(inputs), findings
+            frame, predictor, inputs, with_ranges(inputs, self.inputs.ranges), findings
         )
         return replace(found, recoded=recoded)
 
@@ -93,10 +96,33 @@ class HandWrittenFit(PyMCFit, Forecasting):
         return super().policy_state(archive) | {
             "columns": self.inputs.sources.state(),
             "recoded_outcome": encode_outcome(self.recoded_outcome),
+            **with_program(archive, self._program_state),
         }
 
     def describe(self) -> Description:
         return Description(self.density.graph.model.str_repr())
+
+    @property
+    def _by_place(self) -> "HandWrittenFit":
+        return self.remember("by place", lambda: replace(self, by_place=True))
+
+    def _program_state(self, archive: Archive) -> State:
+        self.predictor().check_storable(self.sample)
+        with suppress(WorkbenchError):
+            if self.predictor().indexes and self._by_place.predictor().has_places:
+                raise NotStorable("its Gaussian process places rows by their inputs")
+        predictor, refusals = with_new_groups(self.inputs, self.sample)
+        inputs, frame = saved_inputs(self.inputs, self.declared_inputs()), self.raw_frame
+        # Only a column with one value gives nothing of the rows away.
+        same = None if frame is None else frame.loc[:, (frame.eq(frame.iloc[0])).all()]
+        labels = {*inputs.declared, *([] if same is None else same)} - inputs.sources.used
+        held = find_held_fixed(self.density, predictor.requirements, labels, same, inputs.constants)
+        return program_state(self, predictor, self.sample, archive) | {
+            "inputs": inputs.state(),
+            "held_fixed": held.state(),
+            "refusals": refusals,
+            "outcome_columns": encode_value(tuple(self.outcome_columns())),
+        }
 
     def _read_inputs(self) -> ModelInputs:
         parts = self.predictor, self.raw_frame, self.match, self.saved_sources

@@ -15,7 +15,13 @@ from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.sampling import named_draws
 from workbench.backends.pymc.sampling.settings import sampler_settings
 from workbench.backends.pymc.state import model_fingerprint, read_sampler_output
-from workbench.backends.supplied_code import NO_DATA, mismatch, users_code, with_options
+from workbench.backends.supplied_code import (
+    NO_DATA,
+    is_catalogue,
+    mismatch,
+    users_code,
+    with_options,
+)
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, name_model
 from workbench.core.findings import Finding, Findings, gather
@@ -111,8 +117,3 @@ class FitLoader:
                 f"bayes-workbench {self.saved_by['bayes-workbench']}, or fit the model again."
             )
         return mismatch(how)
-
-
-def is_catalogue(state: State) -> bool:
-    """Whether a saved fit is of the catalogue, and so comes back by itself."""
-    return "state" in state

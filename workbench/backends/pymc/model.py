@@ -13,7 +13,6 @@ import pymc as pm
 from workbench.backends.candidate import Candidate, ModelBuilder, target_names
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.attach_draws import attach_draws
-from workbench.backends.pymc.columns.training_rows import match_training_rows, training_rows
 from workbench.backends.pymc.density.digest import density_digest, digest
 from workbench.backends.pymc.density.likelihood import Declarations
 from workbench.backends.pymc.density.one_column import check_one_column_outcomes
@@ -28,6 +27,7 @@ from workbench.backends.pymc.sampling.sampler import SamplerOutput, precompile, 
 from workbench.backends.pymc.sampling.settings import sampler_settings
 from workbench.backends.pymc.sampling.supplied_draws import read_supplied_draws
 from workbench.backends.pymc.state import read_sampler_output, sampler_state
+from workbench.backends.pymc.training_rows import match_training_rows, training_rows
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.outcome import Outcome

@@ -8,7 +8,7 @@ from typing import Any, Self
 import pandas as pd
 
 from workbench.backends.candidate import Candidate
-from workbench.backends.pymc.columns.row_matching import MatchedRows
+from workbench.backends.columns.row_matching import MatchedRows
 from workbench.backends.pymc.density.outcome import observed_rows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.array_inputs import array_names

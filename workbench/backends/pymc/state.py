@@ -15,6 +15,7 @@ from workbench.backends.pymc.sampling import named_draws
 from workbench.backends.pymc.sampling.sampler import SamplerOutput
 from workbench.backends.supplied_code import options_state
 from workbench.core.arrays import Floats
+from workbench.core.checksums import Checksums
 from workbench.core.density import PosteriorSample
 from workbench.core.state import (
     Archive,
@@ -90,7 +91,7 @@ def read_sampler_output(chains: Floats, state: State, archive: Archive) -> Sampl
 
 def model_fingerprint(
     density: ModelDensity, theta: Floats, catalogue: bool, with_rows: bool
-) -> fingerprint.Checksums:
+) -> Checksums:
     """A catalogue model has one too, in case a later version builds it otherwise."""
     points = fingerprint.fingerprint_draws(theta)
     found = fingerprint.parameter_checksums(density, points)

@@ -13,7 +13,7 @@ import pandas as pd
 import pytensor.tensor as pt
 from scipy import optimize
 
-from workbench.backends.pymc.columns.inference import frame_columns, spread_rows
+from workbench.backends.columns.inference import frame_columns, spread_rows
 from workbench.core.arrays import Floats
 
 _TOLERANCE = 1e-6  # Relative to the largest entry: the rounding of single precision.

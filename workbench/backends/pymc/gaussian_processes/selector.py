@@ -13,7 +13,6 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.linalg import Cholesky
 from pytensor.tensor.math import Dot
 
-from workbench.backends.pymc.columns.training_rows import input_labels
 from workbench.backends.pymc.gaussian_processes.data_matrices import (
     constant_off_diagonal,
     equal_columns,
@@ -29,6 +28,7 @@ from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.row_selection import TrainingRows
 from workbench.backends.pymc.predict.new_row_graph import NewRowSelector
 from workbench.backends.pymc.predict.requirements import GroupIndex, Requirements, RowInput
+from workbench.backends.pymc.training_rows import input_labels
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 
@@ -197,7 +197,7 @@ class ProcessSelector(NewRowSelector):
 
     def _declare_index(self, name: str, codes: Any) -> None:
         if self.positions is None and all(x.names != (name,) for x in self.requirements.lookups):
-            index = GroupIndex((name,), codes, _ANY_CODE, name in self._declared)
+            index = GroupIndex((name,), _ANY_CODE, name in self._declared, codes)
             self.requirements.lookups.append(index)
 
     def _matrix_pairs(self, pairs: PairSelector, variable: Any, axis: int) -> Any:

@@ -37,9 +37,7 @@ class BatchedFunction:
 
     def bind(self, *first: Floats) -> BoundProgram:
         """The function of the other arguments, for these values of the first ones."""
-        program = self.template.values
-        data = enumerate(self.data, len(program.inputs) - len(self.data))
-        return bind(program, dict([*enumerate(first), *data]))
+        return bind(self.template.values, first, self.data)
 
     @cached_property
     def _values(self) -> BoundProgram:

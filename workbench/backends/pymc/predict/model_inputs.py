@@ -4,16 +4,17 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.row_matching import MatchedRows
-from workbench.backends.pymc.columns.sources import ColumnSources
-from workbench.backends.pymc.columns.training_rows import labelled_columns
-from workbench.backends.pymc.predict.inputs import InputReader
+from workbench.backends.columns.reader import InputReader
+from workbench.backends.columns.row_matching import MatchedRows
+from workbench.backends.columns.sources import ColumnSources
 from workbench.backends.pymc.predict.predictor import Predictor
 from workbench.backends.pymc.predict.requirements import RowInput
+from workbench.backends.pymc.training_rows import labelled_columns
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, call_each
 from workbench.predictive.extrapolation import TrainingRange
@@ -34,6 +35,7 @@ class ModelInputs:
     raw_frame: pd.DataFrame | None
     match: MatchedRows | None
     saved: ColumnSources | None
+    calls_function: ClassVar[bool] = False
 
     @cached_property
     def widest(self) -> Predictor:
@@ -75,13 +77,17 @@ class ModelInputs:
         """The keys that a mapping of new rows may have."""
         return set(self.widest.requirements.inputs)
 
+    def made_by_code(self) -> list[str]:
+        """The inputs that a function encodes, and that the recodings in a policy's file don't."""
+        return []
+
     def reword(self, message: str) -> str:
         """A message, with each input under a name that the user knows."""
         return message
 
     def read_inputs(self, reader: InputReader, needed: Mapping[str, RowInput]) -> dict[str, Floats]:
         """Some inputs in the reader's rows."""
-        return call_each({name: partial(reader.read, name, x) for name, x in needed.items()})
+        return call_each({name: partial(reader.read, name, x.form) for name, x in needed.items()})
 
     def read(
         self, new: NewData, frame: pd.DataFrame, new_groups: Collection[str]
@@ -98,7 +104,7 @@ class ModelInputs:
             except WorkbenchError as error:  # It names the inputs that can't be drawn.
                 own = self.widest.requirements.inputs if error.missing else {}
                 lacking = (
-                    reader.columns(name, x) for name, x in own.items() if name in error.missing
+                    reader.columns(name, x.form) for name, x in own.items() if name in error.missing
                 )
                 error.missing = tuple(column for columns in lacking for column in columns)
                 raise
@@ -109,16 +115,9 @@ class ModelInputs:
             if drawn == (drawn := {name for name, x in inputs.items() if np.isnan(x).any()}):
                 return predictor, inputs
 
-    def with_ranges(self, inputs: Mapping[str, Floats]) -> dict[str, tuple[Floats, TrainingRange]]:
-        """Each column of the inputs that are quantities, and its training range."""
-        return {
-            label: (inputs[name].reshape(len(inputs[name]), -1)[:, i], known)
-            for (name, i, label), known in self._ranges.items()
-            if name in inputs
-        }
-
     @cached_property
-    def _ranges(self) -> dict[tuple[str, int, str], TrainingRange]:
+    def ranges(self) -> dict[tuple[str, int, str], TrainingRange]:
+        """The training range of each column that is a quantity, by input, position and label."""
         found = {}
         for name, x in self.widest.requirements.inputs.items():
             columns = () if name in self.widest.indexes else x.values.reshape(len(x.values), -1).T

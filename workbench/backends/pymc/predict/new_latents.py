@@ -1,6 +1,6 @@
 """Draw the latents of new rows and new groups."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,18 +10,23 @@ from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.model_graph import rng_inputs
 from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.predict.population import Population
-from workbench.backends.pymc.predict.requirements import GroupIndex, NewLatent, Requirements
+from workbench.backends.pymc.predict.requirements import NewLatent, Requirements
+from workbench.backends.standalone.new_groups import (
+    GroupCodes,
+    LatentForm,
+    LatentSampler,
+    draw_by_program,
+    draw_latents,
+)
 from workbench.core.arrays import Floats, Ints, Rng
 from workbench.core.errors import WorkbenchError
-from workbench.core.findings import Findings, gather
-from workbench.core.seeds import rng_for
+from workbench.core.findings import Findings
+from workbench.programs.chunks import bind
 from workbench.programs.points import BatchedRng
 from workbench.programs.program import Program
+from workbench.programs.storage import NotStorable
 
 _PROBED_VALUES = 30  # A ceiling on time, for the values at which a reshaped prior is tried.
-
-type GroupCodes = Mapping[GroupIndex, Ints]
-type KnownEffects = Mapping[tuple[str, int], Floats]  # Draws, by a latent's name and a new group.
 
 
 class NewLatentSampler:
@@ -56,45 +61,37 @@ class NewLatentSampler:
         groups: GroupCodes,
         seed: int,
         rows: Ints,
-        known: KnownEffects | None = None,
     ) -> list[Floats]:
-        """Each latent in some rows. ``fixed`` gives those graphs' values in any rows.
+        """Each latent in some rows. ``fixed`` gives those graphs' values in any rows."""
+        return draw_latents(self.samplers(values), len(values[0]), fixed, groups, seed, rows)
 
-        ``known`` holds the effects of the new groups that given rows have told of.
-        """
-        drawn: dict[NewLatent, Floats] = {}
-        for latent in self._programs:
-            lookup, axis, keys, new = latent.lookup, latent.axis + 1, rows, np.arange(len(rows))
-            if lookup is not None:
-                keys = groups[lookup][rows]
-                new = new[lookup.is_new(keys)]
-            _, first, inverse = np.unique(keys[new], return_index=True, return_inverse=True)
-            # The first column is for the training groups, and is never read.
-            columns = [np.zeros((len(values[0]), *latent.shape), latent.value.dtype)]
-            for i in new[first]:
-                if known and lookup and (latent.name, int(keys[i])) in known:
-                    columns.append(known[latent.name, int(keys[i])])
-                    continue
-                earlier = [x.take([i], parent.axis + 1) for parent, x in drawn.items()]
-                propose = partial(self._propose, latent, [*values, *earlier, *fixed(rows[[i]])])
-                # Seeded by group, so that a new group is the same in every row and block.
-                rng = rng_for(seed, latent.name, int(keys[i]))
-                columns.append(self._population(latent, propose).draw(propose, values, rng))
-            order = np.zeros(len(rows), int)
-            order[new] = 1 + inverse
-            drawn[latent] = np.concatenate(columns, axis).take(order, axis)
-        return list(drawn.values())
+    def samplers(self, values: list[Floats]) -> dict[LatentForm, LatentSampler]:
+        """The sampler of each latent, under some posterior draws."""
+        return {latent: partial(self._draw_one, latent, values) for latent in self._programs}
 
-    def check(self, draw: Callable[[Ints], list[Floats]], groups: GroupCodes) -> Findings:
-        """Draw one new group of each index, so that a refusal or a doubt comes at once."""
-        new = {lookup: lookup.is_new(codes) for lookup, codes in groups.items()}
-        draw(np.unique([0, *(flags.argmax() for flags in new.values())]))
-        needed = (x for x in self._programs if x.lookup is None or new[x.lookup].any())
-        return gather(*(self._populations[latent].findings for latent in needed))
+    def standalone(self, values: list[Floats]) -> dict[LatentForm, LatentSampler]:
+        """The same as programs alone, once each has been drawn from."""
+        found: dict[LatentForm, LatentSampler] = {}
+        for latent, (program, rngs) in self._programs.items():
+            if not self.is_as_declared(latent):
+                raise NotStorable(
+                    f"a Potential or a transform reshapes the prior of {latent.name!r}"
+                )
+            bound = bind(program, values, self._graph.data_values.values(), start=rngs)
+            found[latent] = partial(draw_by_program, program=bound, rngs=rngs, draws=len(values[0]))
+        return found
+
+    def findings(self, latent: Any) -> Findings:
+        """Any doubts about a latent's population, once it has been drawn from."""
+        return self._populations[latent].findings
 
     def is_as_declared(self, latent: NewLatent) -> bool:
         """Whether the latent's own distribution is its whole prior, wherever it has been drawn."""
         return latent not in self._populations or self._populations[latent].is_as_declared
+
+    def _draw_one(self, latent: NewLatent, values: list[Floats], rng: Rng, *row: Floats) -> Floats:
+        propose = partial(self._propose, latent, [*values, *row])
+        return self._population(latent, propose).draw(propose, values, rng)
 
     def _propose(self, latent: NewLatent, given: list[Floats], rng: Rng) -> Floats:
         """A draw from the latent's distribution as it was declared."""

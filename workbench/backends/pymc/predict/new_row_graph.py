@@ -9,7 +9,6 @@ from pytensor.graph import Constant, ancestors
 from pytensor.sparse import SparseFromDense, SparseTensorType
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from workbench.backends.pymc.columns.training_rows import input_labels
 from workbench.backends.pymc.graph.model_graph import ModelGraph
 from workbench.backends.pymc.graph.op_types import is_distribution
 from workbench.backends.pymc.graph.row_axes import input_axes
@@ -21,6 +20,7 @@ from workbench.backends.pymc.predict.requirements import (
     Requirements,
     RowInput,
 )
+from workbench.backends.pymc.training_rows import input_labels
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 
@@ -114,7 +114,7 @@ class NewRowSelector(RowSelector):
             *(x for x in map(self._arrays.get, above) if x in self.requirements.inputs),
             *map(self._input_name, observed),
         )
-        lookup = GroupIndex(names, taken, int(shape[axis]), not new_groups.isdisjoint(names))
+        lookup = GroupIndex(names, int(shape[axis]), not new_groups.isdisjoint(names), taken)
         # An index that is itself random, or looked up, is in range by construction.
         is_data = set(self.graph.values).isdisjoint(above)
         if is_data and not any(map(self._is_lookup, above)):
@@ -222,7 +222,7 @@ class NewRowSelector(RowSelector):
         value = distribution.type(name=name)
         shape = (*like.shape[:axis], 1, *like.shape[axis + 1 :])
         self.requirements.new_latents.append(
-            NewLatent(name, distribution, axis, shape, value, self._lookup)
+            NewLatent(name, axis, shape, value.dtype, self._lookup, distribution, value)
         )
         return value
 

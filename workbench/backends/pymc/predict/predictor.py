@@ -1,31 +1,38 @@
 """A fitted model's conditional distribution on new rows, a block of rows at a time."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
-from pytensor.graph import ancestors
+from pytensor.graph import ancestors, graph_replace
 
 from workbench.backends.pymc.density.weighted import ModelDensity
-from workbench.backends.pymc.distribution.conditional import InvalidRows
 from workbench.backends.pymc.graph.batched_function import BatchedFunction
 from workbench.backends.pymc.graph.model_graph import ModelGraph
-from workbench.backends.pymc.graph.numpy_program import evaluate
+from workbench.backends.pymc.graph.numpy_program import numpy_program
 from workbench.backends.pymc.predict.given.update import GivenRowsUpdate
-from workbench.backends.pymc.predict.new_latents import KnownEffects, NewLatentSampler
+from workbench.backends.pymc.predict.new_latents import NewLatentSampler
 from workbench.backends.pymc.predict.new_row_graph import NewRowSelector
 from workbench.backends.pymc.predict.observed_inputs import ObservedInput, observed_inputs
-from workbench.backends.pymc.predict.requirements import Requirements
+from workbench.backends.pymc.predict.requirements import GroupIndex, Requirements
 from workbench.backends.pymc.sampling.nuts import SamplerSettings
+from workbench.backends.standalone.new_groups import IndexForm, KnownEffects
+from workbench.backends.standalone.predictor import BoundPredictor, RowsToPredict
+from workbench.backends.standalone.storage import program_store
 from workbench.core.arrays import Floats, Ints
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Findings
+from workbench.core.state import Archive
 from workbench.parallel.graph_lock import GRAPH_LOCK
-from workbench.predictive.blocks import ModelComponent, ModelDraws
+from workbench.predictive.blocks import ModelComponent
+from workbench.programs.chunks import BoundProgram, bind
+from workbench.programs.points import Step
+from workbench.programs.storage import NotStorable
 
 # For some rows: the values of the latents and new latents, and those of ``Predictor.fixed``.
 type Arguments = Callable[[Ints], tuple[list[Floats], list[Floats]]]
@@ -68,11 +75,12 @@ class Predictor:
                 graph, pt.lvector("rows"), needs, new_groups, target.kept, None, drawn, arrays
             )
             self._reader = density.distribution_reader(rows)
-            self._fixed = self.fixed = [rows.rows, *(x.new for x in needs.inputs.values())]
+            self.fixed = [rows.rows, *(x.new for x in needs.inputs.values())]
             varying = [*graph.values, *(x.value for x in needs.new_latents), *needs.supplied]
             outputs = self._reader.parameters
-            self._parameters = BatchedFunction(varying, self._fixed, outputs, graph.data_values)
-            self._latents = NewLatentSampler(density, needs, self._fixed, outputs, point)
+            self._parameters = BatchedFunction(varying, self.fixed, outputs, graph.data_values)
+            self._latents = NewLatentSampler(density, needs, self.fixed, outputs, point)
+        self._latest: tuple[PosteriorSample, BoundPredictor] | None = None
         self._update = partial(GivenRowsUpdate, density, rows, self._latents)
         self.indexes = frozenset(name for lookup in needs.lookups for name in lookup.names)
         observed = {name: x.observed for name, x in needs.inputs.items() if x.observed}
@@ -100,54 +108,78 @@ class Predictor:
 
         ``inputs`` holds each input, rows first. ``sampling`` and ``known`` serve ``given=``.
         """
-        values, draws = self._graph.split(sample.theta), len(sample.theta)
+        rows = RowsToPredict(self.bound(sample), inputs, index, seed, known)
 
-        def fixed(rows: Ints) -> list[Floats]:
-            needed = self.requirements.inputs.items()
-            return [rows, *(np.moveaxis(inputs[key][rows], 0, x.axis) for key, x in needed)]
+        def arguments(block: Ints) -> tuple[list[Floats], list[Floats]]:
+            return [*self._graph.split(sample.theta), *rows.latents(block)], rows.fixed(block)
 
-        groups = self._group_codes(fixed(np.arange(len(index))), index)
-        draw_new_latents = partial(self._latents.draw, values, fixed, groups, seed, known=known)
-
-        def arguments(rows: Ints) -> tuple[list[Floats], list[Floats]]:
-            return [*values, *draw_new_latents(rows)], fixed(rows)
-
-        def predict_block(rows: Ints) -> ModelDraws:
-            latents, own = arguments(rows)
-            parameters = self._parameters(*latents, *supply(arguments, rows), *own)
-            try:
-                return ModelDraws(self._reader(parameters, (draws, len(rows))))
-            except InvalidRows as error:
-                labels = index[rows[np.broadcast_to(error.rows, len(rows))]]
-                raise WorkbenchError(
-                    f"{name!r} has no prediction for row {listing(labels)}: {error}. Use a link "
-                    "that keeps it in range, or leave such rows out."
-                ) from None
-
-        findings = self._latents.check(draw_new_latents, groups)
         again = partial(self.component, name, inputs=inputs, index=index, seed=seed)
-        update = self._update(sample, fixed, groups, len(index), again, sampling, seed)
-        parts = name, draws, predict_block, sample.r_eff
-        first = sample.theta[0].tobytes()
-        return ModelComponent(*parts, ordered=True, condition=update, posterior=first), findings
+        update = self._update(sample, rows.fixed, rows.groups, len(index), again, sampling, seed)
+        return rows.component(name, partial(supply, arguments), update)
 
-    def _group_codes(self, fixed: list[Floats], index: pd.Index) -> dict[Any, Ints]:
-        """Each index's group in each row, checked, as NumPy would read −1 as the last."""
-        groups, data = {}, self._graph.data_values | dict(zip(self._fixed, fixed, strict=True))
+    def bound(self, sample: PosteriorSample) -> BoundPredictor:
+        """The predictor under some draws. That of the latest is kept."""
+        if (latest := self._latest) is None or latest[0] is not sample:
+            values = self._graph.split(sample.theta)
+            with GRAPH_LOCK:
+                lookups = {x: self._index_program(x) for x in self.requirements.lookups}
+            self._latest = latest = (
+                sample,
+                BoundPredictor(
+                    axes={name: x.axis for name, x in self.requirements.inputs.items()},
+                    lookups=dict[IndexForm, Step](lookups.items()),
+                    latents=self._latents.samplers(values),
+                    latent_findings=self._latents.findings,
+                    parameters=self._parameters.bind(*values),
+                    distribution=self._reader.read,
+                    draws=len(sample.theta),
+                    r_eff=sample.r_eff,
+                    first_draw=sample.theta[0],
+                ),
+            )
+        return latest[1]
+
+    def standalone(self, sample: PosteriorSample) -> BoundPredictor:
+        """The same, with nothing of PyMC's in it. Raises ``NotStorable`` where that can't be."""
+        needs = self.requirements
+        if needs.supplied:
+            raise NotStorable("its Gaussian process needs the training rows")
+        if observed := [name for name, x in needs.inputs.items() if x.observed]:
+            raise NotStorable(f"it draws any missing values of {listing(observed)}")
+        bound = self.bound(sample)
+        # Only a draw shows what shapes a latent's prior.
+        RowsToPredict(bound, self.made_up_row(), pd.RangeIndex(1), 0).draw_new_groups()
+        return replace(bound, latents=self._latents.standalone(self._graph.split(sample.theta)))
+
+    def check_storable(self, sample: PosteriorSample) -> None:
+        """Raise ``NotStorable`` unless a file can hold it, with none of the training rows."""
+        own, store = self.standalone(sample), program_store(Archive(), "")
+        store.encode(
+            [own.distribution, own.parameters, *own.lookups.values(), *own.latents.values()]
+        )
+        rows = {len(x.values) for x in self.requirements.inputs.values()} - {1}
+        shapes = (np.shape(x) for x in store.archive.arrays.values())
+        if any(shape[:1] != (own.draws,) and rows.intersection(shape) for shape in shapes):
+            raise NotStorable("it holds an array as long as the training rows")
+
+    def made_up_row(self) -> dict[str, Floats]:
+        """The inputs of one row: their means, and the first group of each index."""
+        return {
+            name: (np.min if name in self.indexes else np.mean)(x.values, 0)[None].astype(
+                x.values.dtype
+            )
+            for name, x in self.requirements.inputs.items()
+        }
+
+    def _index_program(self, lookup: GroupIndex) -> BoundProgram:
+        """From ``fixed`` to each row's group."""
+        index = lookup.index
         for latent in self.requirements.new_latents:
             if needed := self.requirements.inputs.get(latent.name):  # Its draws are in range.
-                data[latent.value] = np.full_like(data[needed.new], np.nanmin(needed.values))
-        for lookup in self.requirements.lookups:
-            codes = np.broadcast_to(evaluate([lookup.index], data)[0], len(index))
-            unseen = lookup.is_new(codes)
-            if unseen.any() and not lookup.allows_new:
-                raise WorkbenchError(
-                    f"{listing(lookup.names)} gives the index {codes[unseen][0]} in row "
-                    f"{listing(index[unseen])}, but the model has only 0 to {lookup.size - 1}. If "
-                    f"these are new groups, say so with new_groups={list(lookup.names)}."
-                )
-            groups[lookup] = codes
-        return groups
+                least = pt.full_like(needed.new, np.nanmin(needed.values), latent.value.dtype)
+                index = graph_replace(index, {latent.value: least}, strict=False)
+        data = self._graph.data_values
+        return bind(numpy_program([*self.fixed, *data], [index]), (), data.values())
 
 
 def _check_drawn(

@@ -2,9 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from workbench.backends.columns.reader import InputForm
 from workbench.backends.pymc.predict.observed_inputs import ObservedInput
+from workbench.backends.standalone.new_groups import IndexForm, LatentForm
 from workbench.core.arrays import Floats
 
 
@@ -32,46 +37,35 @@ class RowInput:
         """Whether it is a built-in array that is the same in every training row."""
         return self.is_array and bool((self.values == self.values[:1]).all())
 
-    @property
-    def is_discrete(self) -> bool:
-        """Whether it fills a variable that takes only whole numbers."""
-        return self.observed is not None and "float" not in self.observed.distribution.dtype
+    @cached_property
+    def form(self) -> InputForm:
+        """All that it takes to read the input from new rows."""
+        old, seen = self.values, self.observed
+        return InputForm(
+            labels=self.labels,
+            shape=old.shape[1:],
+            kind=old.dtype.kind,
+            ones=(old.reshape(len(old), -1) == 1).all(axis=0).tolist(),
+            may_be_infinite=bool(np.isinf(old).any()),
+            may_be_missing=seen is not None,
+            is_discrete=seen is not None and "float" not in seen.distribution.dtype,
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class GroupIndex:
-    """An index into ``size`` groups, computed from the inputs ``names``.
+class GroupIndex(IndexForm):
+    """``index`` is the graph of each row's group."""
 
-    ``allows_new`` says whether a value out of range is a new group, or a mistake.
-    """
-
-    names: tuple[str, ...]
     index: Any
-    size: int
-    allows_new: bool
-
-    def is_new(self, codes: Any) -> Any:
-        """Which of some values, or of a graph's, are out of range."""
-        return (codes < 0) | (codes >= self.size)
 
 
 @dataclass(frozen=True, eq=False)
-class NewLatent:
-    """A latent that is drawn from its prior for each new row, or each new group.
+class NewLatent(LatentForm):
+    """``distribution`` is its prior on the new rows, and ``value`` stands for its draws."""
 
-    Attributes:
-        distribution: Its prior on the new rows, which lie along ``axis``.
-        shape: The shape of its value in one row.
-        value: The variable that stands for its draws.
-        lookup: The index of its groups, or None if it has a value for each row.
-    """
-
-    name: str
-    distribution: Any
-    axis: int
-    shape: tuple[int, ...]
-    value: Any
     lookup: GroupIndex | None
+    distribution: Any
+    value: Any
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.predict.inputs import new_group_codes, unseen_label_error
+from workbench.backends.columns.reader import new_group_codes, unseen_label_error
 from workbench.backends.pymc.rebuild.function import CallFailed, Encoding
 from workbench.backends.pymc.rebuild.restore import agree, tolerance
 from workbench.backends.pymc.rebuild.table import NewRows

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import ModelColumn
-from workbench.backends.pymc.columns.row_matching import MatchedRows, match_rows
+from workbench.backends.columns.inference import ModelColumn
+from workbench.backends.columns.row_matching import MatchedRows, match_rows
 from workbench.backends.pymc.density.likelihood import Likelihood
 from workbench.backends.pymc.graph.array_inputs import paired_arrays
 from workbench.backends.pymc.graph.missing_values import find_missing_values

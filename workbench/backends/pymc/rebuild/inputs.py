@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from workbench.backends.columns.reader import InputReader
 from workbench.backends.pymc.density.likelihood import Likelihood
-from workbench.backends.pymc.predict.inputs import InputReader
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
 from workbench.backends.pymc.predict.requirements import RowInput
 from workbench.backends.pymc.rebuild.encoder import RowEncoder
@@ -37,6 +37,7 @@ class FunctionInputs(ModelInputs):
     build: Callable[[pd.DataFrame], Any]
     likelihood: Likelihood
     outcomes: Collection[Hashable]
+    calls_function = True
 
     @cached_property
     def trials(self) -> Trials:
@@ -69,6 +70,16 @@ class FunctionInputs(ModelInputs):
         untraced = (x for x in self.trials.function.inputs if not self._is_traced(x))
         return self._varied_arrays or any(map(self._columns_read, untraced))
 
+    def made_by_code(self) -> list[str]:
+        def is_recoded(name: str) -> bool:
+            known = self.sources.inputs.items()
+            traced = {x.column for (own, _), found in known if own == name for x in found}
+            if name in self._arrays and not self._arrays[name].is_constant:
+                return self._is_traced(name) and traced.issuperset(self._columns_read(name))
+            return (bool(traced) and self._is_traced(name)) or not self._columns_read(name)
+
+        return [name for name in self.trials.function.inputs if not is_recoded(name)]
+
     def reword(self, message: str) -> str:
         """Call each array after the columns that it was made from, or else by its first values."""
 
@@ -96,7 +107,7 @@ class FunctionInputs(ModelInputs):
         found, refusals = dict[str, Floats](), {}
         for name, x in needed.items():
             try:
-                found |= {} if x.is_array else {name: reader.read(name, x)}
+                found |= {} if x.is_array else {name: reader.read(name, x.form)}
             except WorkbenchError as error:
                 if x.observed or isinstance(reader.new, Mapping):
                     raise
@@ -146,7 +157,7 @@ class FunctionInputs(ModelInputs):
                 if len(rest):
                     dropped = replace(reader, new=rest, frame=rest)
                     values[~found.kept] = self._recode(dropped, name, cause)
-                return reader.check(name, x, values)
+                return reader.check(name, x.form, values)
             except WorkbenchError as error:
                 refused = ~found.kept | np.isnan(values).reshape(len(frame), -1).any(axis=1)
                 error.missing = tuple(reader.missing_within(self._columns_read(name), refused))
@@ -164,12 +175,11 @@ class FunctionInputs(ModelInputs):
                 f"{cause} Nor do the training rows show how the input {name!r} is made from one "
                 "column. Select and sort the rows, or work that input out, before wb.fit."
             )
-        return replace(reader, sources=self.sources).read(name, needed)
+        return replace(reader, sources=self.sources).read(name, needed.form)
 
     def _is_traced(self, name: str) -> bool:
         """Whether the training rows show a recoding for each of an input's columns but ones."""
-        x = self.widest.requirements.inputs[name].values
-        ones = (x.reshape(len(x), -1) == 1).all(axis=0)
+        ones = self.widest.requirements.inputs[name].form.ones
         return all(one or self.sources.inputs.get((name, i)) for i, one in enumerate(ones))
 
     def _columns_read(self, name: str) -> Sequence[Hashable]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import FrameColumn
+from workbench.backends.columns.inference import FrameColumn
 from workbench.core.arrays import Bools, Ints, Rng
 from workbench.predictive.recodings import time_kind
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import ModelColumn, frame_columns
+from workbench.backends.columns.inference import ModelColumn, frame_columns
 from workbench.backends.pymc.rebuild.function import CallFailed, Encoding, ModelFunction
 from workbench.backends.pymc.rebuild.restore import (
     agree,

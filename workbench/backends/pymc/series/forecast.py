@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.predict.inputs import recoding_findings
+from workbench.backends.columns.reader import recoding_findings
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.series.gaussian import exact_marginals
 from workbench.backends.pymc.series.paths import (

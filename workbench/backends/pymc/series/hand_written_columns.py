@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import ModelColumn
-from workbench.backends.pymc.columns.sources import ColumnSources
-from workbench.backends.pymc.columns.training_rows import input_labels
+from workbench.backends.columns.inference import ModelColumn
+from workbench.backends.columns.reader import InputReader, recoding_findings
+from workbench.backends.columns.sources import ColumnSources
 from workbench.backends.pymc.gaussian_processes.process import hsgp_inputs
-from workbench.backends.pymc.predict.ignored_inputs import check_ignored_inputs
-from workbench.backends.pymc.predict.inputs import InputReader, recoding_findings
+from workbench.backends.pymc.predict.ignored_inputs import find_held_fixed
 from workbench.backends.pymc.predict.requirements import Requirements, RowInput
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.series.rebuilt_inputs import rebuilt_columns, with_unseen_labels
 from workbench.backends.pymc.series.step_graph import StepInput
 from workbench.backends.pymc.series.step_program import StepValues
 from workbench.backends.pymc.series.step_rows import StepRows, is_clock, training_values
+from workbench.backends.pymc.training_rows import input_labels
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings
@@ -123,7 +123,7 @@ class HandWrittenColumns:
         read = [x.variable.name for x in arrays] + model.outcome_columns()
         unread = unread.drop(columns=read, errors="ignore")
         needs = Requirements(constants=constants)
-        return check_ignored_inputs(model.density, needs, unread, model.raw_frame)
+        return find_held_fixed(model.density, needs, unread.columns, model.raw_frame).check(unread)
 
     def _relag(self, known: StepValues, steps: Ints, lagged: LagValues) -> StepValues:
         found: dict[StepInput, Floats] = {}
@@ -228,7 +228,7 @@ class HandWrittenColumns:
                 f"trend or season that can be continued. {cure}"
             )
         reader = InputReader(frame, frame, sources, (), ())
-        values = reader.read(str(key), RowInput(old, [labels], 0, None))
+        values = reader.read(str(key), RowInput(old, [labels], 0, None).form)
         if is_clock(old) and x.indexes != "series" and not x.name and values[0] <= old[-1]:
             raise WorkbenchError(
                 f"The model has a trend built into it, which follows {recodings[0].column!r} in "

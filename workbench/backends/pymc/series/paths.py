@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from workbench.backends.pymc.distribution.conditional import InvalidRows
 from workbench.backends.pymc.graph.op_types import family
 from workbench.backends.pymc.prepared import PreparedModel
 from workbench.backends.pymc.series.catalogue_columns import CatalogueColumns
@@ -16,6 +15,7 @@ from workbench.backends.pymc.series.processes import Noise, Processes, ProcessPa
 from workbench.backends.pymc.series.step_graph import Reads, StepSelector, has_series
 from workbench.backends.pymc.series.step_program import IndexProgram, StepProgram
 from workbench.backends.pymc.series.step_rows import StepRows
+from workbench.backends.standalone.likelihoods import InvalidRows
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.seeds import rng_for

@@ -11,8 +11,9 @@ import numpy as np
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.elementwise import to_double
 from workbench.backends.pymc.predict.given.graphs import GivenRowGraphs
-from workbench.backends.pymc.predict.new_latents import GroupCodes, KnownEffects, NewLatentSampler
+from workbench.backends.pymc.predict.new_latents import NewLatentSampler
 from workbench.backends.pymc.predict.new_row_graph import NewRowSelector
+from workbench.backends.standalone.new_groups import GroupCodes, KnownEffects
 from workbench.core.arrays import Floats, Ints
 from workbench.parallel.graph_lock import GRAPH_LOCK
 

@@ -11,9 +11,10 @@ from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.predict.given.graphs import unread_observations
 from workbench.backends.pymc.predict.given.refit import GivenRowsRefit
 from workbench.backends.pymc.predict.given.terms import GivenRowTerms
-from workbench.backends.pymc.predict.new_latents import GroupCodes, NewLatentSampler
+from workbench.backends.pymc.predict.new_latents import NewLatentSampler
 from workbench.backends.pymc.predict.new_row_graph import NewRowSelector
 from workbench.backends.pymc.sampling.nuts import SamplerSettings
+from workbench.backends.standalone.new_groups import GroupCodes
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, listing, plural

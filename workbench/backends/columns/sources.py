@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import (
+from workbench.backends.columns.inference import (
     FrameColumn,
     ModelColumn,
     as_it_stands,
     frame_columns,
     infer_recodings,
 )
-from workbench.backends.pymc.columns.row_matching import MatchedRows
+from workbench.backends.columns.row_matching import MatchedRows
 from workbench.core.arrays import Bools, Floats
 from workbench.core.outcome import Outcome
 from workbench.core.state import State, decode_value, encode_value
@@ -149,10 +149,11 @@ def decode_outcome(state: State | None, outcome: Outcome) -> RecodedOutcome | No
 
 def found_in(pool: Floats | pd.Series | Sequence[float], values: Floats | pd.Series) -> Bools:
     """Which values are in the pool, to single precision. Text and dates are in no pool."""
-    return np.isin(_single_precision(values), _single_precision(pool))
+    return np.isin(single_precision(values), single_precision(pool))
 
 
-def _single_precision(values: Floats | pd.Series | Sequence[float]) -> Floats:
+def single_precision(values: Floats | pd.Series | Sequence[float]) -> Floats:
+    """Values as one flat array of numbers. Text and dates are NaN."""
     series = values if isinstance(values, pd.Series) else pd.Series(np.ravel(values))
     numbers = None if series.dtype.kind in "mM" else FrameColumn(series).numbers
     return np.full(len(series), np.nan) if numbers is None else numbers.astype("float32")

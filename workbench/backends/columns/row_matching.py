@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import (
+from workbench.backends.columns.inference import (
     FrameColumn,
     ModelColumn,
     as_it_stands,
@@ -19,7 +19,7 @@ from workbench.backends.pymc.columns.inference import (
     infer_recodings,
     spread_rows,
 )
-from workbench.backends.pymc.columns.join import join_rows
+from workbench.backends.columns.join import join_rows
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.predictive.new_rows import with_index_levels
 

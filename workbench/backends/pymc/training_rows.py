@@ -9,8 +9,8 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import ancestors
 
-from workbench.backends.pymc.columns.inference import ModelColumn
-from workbench.backends.pymc.columns.row_matching import MatchedRows, match_rows
+from workbench.backends.columns.inference import ModelColumn
+from workbench.backends.columns.row_matching import MatchedRows, match_rows
 from workbench.backends.pymc.density.likelihood import Likelihood
 from workbench.backends.pymc.density.potential_outcome import potential_frame
 from workbench.backends.pymc.graph.model_graph import ModelGraph

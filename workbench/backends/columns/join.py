@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from workbench.backends.pymc.columns.inference import (
+from workbench.backends.columns.inference import (
     FrameColumn,
     ModelColumn,
     fit_numbers,

@@ -1,24 +1,46 @@
 """Read new rows, as a data frame or a mapping, into a hand-written model's inputs."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
-from workbench.backends.pymc.columns.sources import ColumnSources
-from workbench.backends.pymc.predict.requirements import RowInput
+from workbench.backends.columns.sources import ColumnSources
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.findings import Finding, Findings
 from workbench.core.labels import as_floats, as_pandas
+from workbench.predictive.extrapolation import TrainingRange
 from workbench.predictive.new_rows import NewData, missing_by_column, with_index_levels
 from workbench.predictive.recodings import LabelRecoding, NumericRecoding, RecodedOutcome, Recoding
 
 # Past the end of any table of groups, and within a 32-bit index.
 _FIRST_NEW_CODE, _NEW_CODES = 2**24, 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class InputForm:
+    """What one of a model's inputs is like, with none of its training values.
+
+    Attributes:
+        labels: For each of its columns, the names that a frame's column for it might have.
+        shape: The shape of one row.
+        kind: NumPy's letter for its dtype.
+        ones: Which of its columns were 1 in every training row, as a design's intercept is.
+        may_be_infinite: Whether it was so in training, as an open bound of an outcome is.
+        may_be_missing: Whether it is an observed variable, from which missing values can be drawn.
+        is_discrete: Whether that variable takes only whole numbers.
+    """
+
+    labels: Sequence[Sequence[Hashable]]
+    shape: tuple[int, ...]
+    kind: str
+    ones: Sequence[bool]
+    may_be_infinite: bool
+    may_be_missing: bool = False
+    is_discrete: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +58,17 @@ class InputReader:
     indexes: Collection[str]
     new_groups: Collection[str]
 
-    def read(self, name: str, needed: RowInput) -> Floats:
+    def read(self, name: str, needed: InputForm) -> Floats:
         """An input, rows first, checked and with its dtype."""
-        new, shape = self.new, needed.values.shape[1:]
+        new, shape = self.new, needed.shape
         if isinstance(new, Mapping) and name in new and np.ndim(new[name]) > 1:
-            given = new[name].toarray() if issparse(new[name]) else as_pandas(new[name])
+            given = new[name].toarray() if hasattr(new[name], "toarray") else as_pandas(new[name])
             return self.check(name, needed, _read_matrix(name, given, needed))
         frame = with_index_levels(self.frame)
         columns = [self._read_column(name, needed, i, frame) for i in range(len(needed.labels))]
         return self.check(name, needed, np.stack(columns, axis=1).reshape(-1, *shape))
 
-    def columns(self, name: str, needed: RowInput) -> list[Hashable]:
+    def columns(self, name: str, needed: InputForm) -> list[Hashable]:
         """The columns, or the keys of a mapping, from which an input may be read."""
         known = (
             x for i in range(len(needed.labels)) for x in self.sources.inputs.get((name, i), ())
@@ -59,7 +81,7 @@ class InputReader:
         gaps = missing_by_column(self.new, columns)
         return [name for name, rows in gaps.items() if refused[rows].all()]
 
-    def _read_column(self, name: str, needed: RowInput, i: int, frame: pd.DataFrame) -> Floats:
+    def _read_column(self, name: str, needed: InputForm, i: int, frame: pd.DataFrame) -> Floats:
         known, labels = self.sources.inputs.get((name, i), ()), needed.labels[i]
         # A name that the training frame didn't have can only mean the model's own values.
         own = [NumericRecoding(x) for x in labels if x in frame and x not in self.sources.columns]
@@ -74,18 +96,19 @@ class InputReader:
             return first
         if odd := [x for x in labels if x in frame]:
             raise _wrong_scale_error(name, odd[0])
-        old = needed.values.reshape(len(needed.values), -1)
-        if old.shape[1] > 1 and (old[:, i] == 1).all():  # A design's intercept.
+        if (width := len(needed.ones)) > 1 and needed.ones[i]:
             return np.ones(len(frame))
         wanted = [x.column for x in known] or labels[-1:]
         which = f" (the column {wanted[0]!r})" if wanted and wanted[0] != name else ""
-        shape = "" if old.shape[1] == 1 else f", which is rows × {old.shape[1]}"
+        shape = "" if width == 1 else f", which is rows × {width}"
         raise WorkbenchError(
             f"The new rows lack the input {name!r}{which}{shape}; they have "
             f"{listing(frame.columns, 12) or 'no columns'}. Add it, or pass {{{name!r}: values}}."
         )
 
-    def _recode(self, name: str, needed: RowInput, recoding: Recoding, column: pd.Series) -> Floats:
+    def _recode(
+        self, name: str, needed: InputForm, recoding: Recoding, column: pd.Series
+    ) -> Floats:
         values = recoding(column)
         if (
             recoding.is_raw
@@ -105,12 +128,11 @@ class InputReader:
             cure += f", or pass {{{name!r}: values}}"
         raise unseen_label_error(column[unknown], cure, cause)
 
-    def check(self, name: str, needed: RowInput, values: Floats) -> Floats:
+    def check(self, name: str, needed: InputForm, values: Floats) -> Floats:
         """Refuse missing values and fractional indexes, and give the input its dtype."""
-        flat, old, index = values.reshape(len(values), -1), needed.values, self.frame.index
-        # An open bound of a censored or truncated outcome is infinite in training too.
-        invalid = np.isinf(flat) & ~np.isinf(old).any()
-        invalid |= np.isnan(flat) & (needed.observed is None)
+        flat, index = values.reshape(len(values), -1), self.frame.index
+        invalid = np.isinf(flat) & (not needed.may_be_infinite)
+        invalid |= np.isnan(flat) & (not needed.may_be_missing)
         if invalid.any():
             raise WorkbenchError(
                 f"The input {name!r} is missing or infinite in row "
@@ -118,7 +140,7 @@ class InputReader:
                 missing=self.missing_within(self.columns(name, needed), invalid.any(axis=1)),
             )
         must_be_whole = name in self.indexes or needed.is_discrete
-        if old.dtype.kind == "f" and not must_be_whole:
+        if needed.kind == "f" and not must_be_whole:
             return values
         broken = (np.abs(flat - np.round(flat)) > 0).any(axis=1)
         if broken.any() and must_be_whole:
@@ -129,7 +151,20 @@ class InputReader:
         # A predictor that happened to be whole in training need not stay so.
         if broken.any() or np.isnan(flat).any():
             return values
-        return values.astype(bool if old.dtype == bool and np.isin(flat, (0, 1)).all() else "int64")
+        return values.astype(
+            bool if needed.kind == "b" and np.isin(flat, (0, 1)).all() else "int64"
+        )
+
+
+def with_ranges(
+    inputs: Mapping[str, Floats], ranges: Mapping[tuple[str, int, str], TrainingRange]
+) -> dict[str, tuple[Floats, TrainingRange]]:
+    """Each column that is a quantity, and its range. ``ranges`` go by input, position and label."""
+    return {
+        label: (inputs[name].reshape(len(inputs[name]), -1)[:, i], known)
+        for (name, i, label), known in ranges.items()
+        if name in inputs
+    }
 
 
 def new_group_codes(labels: pd.Series) -> Ints:
@@ -177,8 +212,8 @@ def _wrong_scale_error(name: str, column: Hashable) -> WorkbenchError:
     )
 
 
-def _read_matrix(name: str, given: Any, needed: RowInput) -> Floats:
-    columns, shape = [x[-1] for x in needed.labels if x], needed.values.shape[1:]
+def _read_matrix(name: str, given: Any, needed: InputForm) -> Floats:
+    columns, shape = [x[-1] for x in needed.labels if x], needed.shape
     if isinstance(given, pd.DataFrame) and columns and set(columns) == set(given.columns):
         given = given[columns]
     if np.shape(given)[1:] != shape:

@@ -1,0 +1,98 @@
+"""How a hand-written model reads new rows, as data that a file can hold."""
+
+from collections.abc import Collection, Hashable, Mapping
+from dataclasses import asdict, astuple, dataclass, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from workbench.backends.columns.reader import InputForm, InputReader
+from workbench.backends.columns.sources import ColumnSources
+from workbench.core.arrays import Floats
+from workbench.core.errors import WorkbenchError, call_each
+from workbench.core.state import State, decode_value, encode_value
+from workbench.predictive.extrapolation import TrainingRange
+from workbench.predictive.new_rows import NewData
+
+
+@dataclass(frozen=True, eq=False)
+class SavedInputs:
+    """The inputs of one model.
+
+    Attributes:
+        forms: Each input that new rows must give.
+        arrays: Those that were plain arrays, which are always made from raw columns.
+        constants: The arrays that are the same in every row, each as that row.
+        indexes: The inputs that index groups, by their own names and by those of their columns.
+        ranges: The training range of each input's columns, by name, position and label.
+        keys: The keys that a mapping of new rows may have.
+        declared: Those, and the names of all other ``pm.Data``.
+        wording: What messages call each array.
+    """
+
+    sources: ColumnSources
+    forms: Mapping[str, InputForm]
+    arrays: Collection[str]
+    constants: Mapping[str, Floats]
+    indexes: Mapping[Hashable, Collection[str]]
+    ranges: Mapping[tuple[str, int, str], TrainingRange]
+    keys: Collection[str]
+    declared: Collection[str]
+    wording: Mapping[str, str]
+
+    def read(
+        self, new: NewData, frame: pd.DataFrame, indexes: Collection[str], groups: Collection[str]
+    ) -> dict[str, Floats]:
+        """Each input, rows first. Of the inputs ``indexes``, ``groups`` may hold new groups."""
+        if self.arrays and isinstance(new, Mapping):
+            if len(self.arrays) < len(self.forms):
+                raise WorkbenchError("It reads both raw columns and pm.Data. Give it a data frame.")
+            new = frame
+        # A mapping's values are as the model reads them.
+        sources = ColumnSources() if isinstance(new, Mapping) else self.sources
+        read = InputReader(new, frame, sources, indexes, groups).read
+        found = call_each({name: partial(read, name, x) for name, x in self.forms.items()})
+        return found | {name: x.repeat(len(frame), axis=0) for name, x in self.constants.items()}
+
+    def reword(self, message: str) -> str:
+        """A message, with each array called after its column."""
+        for name, known in self.wording.items():
+            message = message.replace(name, known)
+        return message
+
+    def state(self) -> State:
+        """As JSON, but for ``sources``, which a saved fit holds already."""
+        return {
+            "forms": {
+                name: asdict(x) | {"labels": encode_value(tuple(map(tuple, x.labels)))}
+                for name, x in self.forms.items()
+            },
+            "arrays": list(self.arrays),
+            "constants": {name: x.tolist() for name, x in self.constants.items()},
+            "indexes": [[encode_value(key), sorted(x)] for key, x in self.indexes.items()],
+            "ranges": [[*key, encode_value(astuple(x))] for key, x in self.ranges.items()],
+            "keys": sorted(self.keys),
+            "declared": sorted(self.declared),
+            "wording": dict(self.wording),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, sources: ColumnSources) -> Self:
+        """The reverse of ``state``."""
+        forms = {
+            name: replace(InputForm(**x), labels=decode_value(x["labels"]), shape=tuple(x["shape"]))
+            for name, x in state["forms"].items()
+        }
+        return cls(
+            sources,
+            forms,
+            list(state["arrays"]),
+            {name: np.array(x) for name, x in state["constants"].items()},
+            {decode_value(key): list(names) for key, names in state["indexes"]},
+            {(a, i, b): TrainingRange(*decode_value(x)) for a, i, b, x in state["ranges"]},
+            set(state["keys"]),
+            set(state["declared"]),
+            dict(state["wording"]),
+        )
