@@ -1,5 +1,7 @@
 """Each check compares the library with PyMC on one example, and raises where they differ."""
 
+import json
+
 import numpy as np
 import pandas as pd
 from scipy import special, stats
@@ -9,7 +11,9 @@ from harness.example import NEW_ROWS, POINTS
 from harness.likelihoods import JOINT
 from harness.parameters import ROW_LATENTS
 from harness.reference import exact_loo, row_likelihoods
+from workbench.backends.standalone.hand_written import CodelessFit
 from workbench.core.findings import serious_findings
+from workbench.core.state import Archive
 
 # Thousands of comparisons are random, and a sound one must almost never fail.
 SIGMAS, LEAST_P = 5, 1e-6
@@ -123,6 +127,21 @@ def prediction(example):
         compare("the mean", predictive.mean(), draws.mean(axis=0), error, found)
 
 
+def saved_program(example):
+    """The program in a policy's file, run with none of the model's code, against the fit itself."""
+    fit, archive = example.repeated(3), Archive()
+    if not example.choices.is_univariate:
+        raise NoReference
+    state = json.loads(json.dumps(fit.policy_state(archive), default=np.generic.item))
+    if "program" not in state:
+        raise wb.WorkbenchError(state.get("no_program", "it only forecasts"))
+    new = example.new
+    ours, theirs = (x.predict(new) for x in (CodelessFit.from_state(state, archive), fit))
+    compare_logs("the saved log density", ours.log_density(new.y), theirs.log_density(new.y))
+    if ours.findings != theirs.findings:
+        raise Mismatch(f"the saved findings are {ours.findings}, not {theirs.findings}", ())
+
+
 def loo(example):
     """A real fit's elpd, against a refit without each row that uses only PyMC's density."""
     if example.choices.likelihood in JOINT:
@@ -137,4 +156,4 @@ def loo(example):
 
 
 UNSAMPLED_CHECKS = [density, gradient, pointwise, simulation, prediction]
-CHECKS = [*UNSAMPLED_CHECKS, loo]
+CHECKS = [*UNSAMPLED_CHECKS, saved_program, loo]

@@ -154,9 +154,11 @@ class Predictor:
     def check_storable(self, sample: PosteriorSample) -> None:
         """Raise ``NotStorable`` unless a file can hold it, with none of the training rows."""
         own, store = self.standalone(sample), program_store(Archive(), "")
-        store.encode(
-            [own.distribution, own.parameters, *own.lookups.values(), *own.latents.values()]
-        )
+        try:
+            store.encode(own.distribution)
+        except NotStorable:
+            raise NotStorable("its likelihood is not one of the usual ones") from None
+        store.encode([own.parameters, *own.lookups.values(), *own.latents.values()])
         rows = {len(x.values) for x in self.requirements.inputs.values()} - {1}
         shapes = (np.shape(x) for x in store.archive.arrays.values())
         if any(shape[:1] != (own.draws,) and rows.intersection(shape) for shape in shapes):

@@ -1,7 +1,7 @@
 """Write down how a hand-written model reads new rows, where that needs none of its code."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from workbench.core.checksums import even_sequence
 from workbench.core.density import PosteriorSample
 from workbench.core.errors import WorkbenchError, listing
 from workbench.predictive.new_rows import with_index_levels
-from workbench.predictive.recodings import NumericRecoding
+from workbench.predictive.recodings import LabelRecoding
 from workbench.programs.storage import NotStorable
 
 _PROBED_ROWS = 40  # A ceiling on time.
@@ -97,29 +97,26 @@ def _check_other_values(inputs: ModelInputs, saved: SavedInputs, rows: pd.DataFr
 
 
 def _moved(inputs: ModelInputs, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """The rows, and then with each quantity raised, lowered and shrunk by ever larger steps."""
+    """The rows, and then with each quantity raised, lowered and shrunk by ever larger steps.
+
+    Columns that seem unused move too, since the function may read them only far out.
+    """
     yield rows
-    recodings = [
-        x
-        for (name, _), found in inputs.sources.inputs.items()
-        for x in found
-        if isinstance(x, NumericRecoding) and name not in inputs.widest.indexes
-    ]
-    labels = {
-        x.column for found in inputs.sources.inputs.values() for x in found if x not in recodings
-    }
+    known = [(name, x) for (name, _), found in inputs.sources.inputs.items() for x in found]
+    is_label = (isinstance(x, LabelRecoding) or name in inputs.widest.indexes for name, x in known)
+    labels = {x.column for _, x in compress(known, is_label)}
     sizes = 10 ** (2 - 4 * even_sequence(len(rows)))
     for way in (1, -1, 0):
         moved = rows.copy()
-        for name in {x.column for x in recodings} - labels:
-            column: Any = rows[name]
-            if column.dtype.kind in "iuf":
-                new = column + way * sizes * (np.ptp(column) or 1) if way else column * sizes / 100
-                new = new.round() if column.dtype.kind in "iu" else new
-            elif column.dtype.kind in "mM":
+        for name, column in rows.select_dtypes(["number", "datetime", "datetimetz"]).items():
+            if name in labels:
+                continue
+            if column.dtype.kind in "mM":
                 new = column + (column.max() - column.min()) * pd.Series(way * sizes.clip(0, 3))
             else:
-                continue
-            on_scale = np.isfinite([x(new) for x in recodings if x.column == name]).all(axis=0)
-            moved[name] = new.where(on_scale, column)
+                reach = float(column.max() - column.min()) or 1
+                new = column + way * sizes * reach if way else column * sizes / 100
+                new = new.round() if column.dtype.kind in "iu" else new
+            scales = [np.isfinite(x(new)) for _, x in known if x.column == name]
+            moved[name] = new.where(np.all([new.notna(), *scales], axis=0), column)
         yield moved
