@@ -1,6 +1,4 @@
 import datetime as dt
-import hashlib
-import json
 import os
 import shutil
 from decimal import Decimal
@@ -14,6 +12,7 @@ import pytest
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
+from manifests import rewrite
 
 import workbench as wb
 from workbench.core.state import Archive, escape_name
@@ -30,16 +29,6 @@ def path(tmp_path):
 def refused(path, message):
     with pytest.raises(wb.WorkbenchError, match=rf"{path.name}.*{message}"):
         wb.load(path)
-
-
-def rewrite(path, change):
-    """Edit the manifest as somebody would who knows the format, checksum and all."""
-    with h5py.File(path, "r+") as file:
-        manifest = json.loads(file["manifest"][...].tobytes())
-        change(manifest)
-        del file["manifest"]
-        file["manifest"] = np.frombuffer(text := json.dumps(manifest).encode(), np.uint8)
-        file.attrs["manifest_sha256"] = np.bytes_(hashlib.sha256(text).hexdigest())
 
 
 @pytest.mark.parametrize("length", [0, 5, 40, 600, 5000, -1])

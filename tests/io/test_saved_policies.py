@@ -95,12 +95,10 @@ def lines():
     return averaged({"mine": line, "idle": line(sd=0.3)}, ROWS, {"mine": 1})
 
 
-def test_python_models_and_their_data_are_handed_back(lines, tmp_path):
+def test_python_models_that_are_handed_back_are_checked(lines, tmp_path):
     policy, path = lines.policy(wb.losses.pinball(0.8)), tmp_path / "p.nc"
     policy.save(path)
     assert not any(x.tobytes() in path.read_bytes() for x in ROWS.to_numpy().ravel())
-    with pytest.raises(wb.WorkbenchError, match=r"p\.nc.*models=\{'mine': <the function>\}, data="):
-        wb.load(path)
     with pytest.raises(wb.WorkbenchError, match="data=<the training data>"):
         wb.load(path, models={"mine": line})
     with pytest.raises(wb.WorkbenchError, match=r"'mine'.*not the model that was saved"):
@@ -108,6 +106,7 @@ def test_python_models_and_their_data_are_handed_back(lines, tmp_path):
     for handed in (
         {"models": {"mine": line, "idle": 0}, "data": ROWS},
         {"models": {"mine": line()}},
+        {},
     ):
         assert_decides_alike(wb.load(path, **handed), policy, ROWS[:4] * 3)
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from workbench.core.state import Archive
-from workbench.programs import draws, elementwise, operations
+from workbench.programs import draws, elementwise, linear_algebra, operations
 from workbench.programs.chunks import BoundProgram
 from workbench.programs.program import Program, call_program
 
@@ -42,6 +42,7 @@ _NAMES: dict[str, tuple[Any, str]] = {
         elementwise,
         "cast clip fold log1mexp promote second sigmoid softplus squared switch trigamma",
     ),
+    "linear_algebra": (linear_algebra, "solve_triangular"),
     "operations": (
         operations,
         "broadcast check check_points identity if_else index join make_vector matmul reduce_axes "
@@ -85,7 +86,8 @@ class ProgramStore:
             case slice():
                 return {"slice": self.encode([value.start, value.stop, value.step])}
             case partial() if not value.args:
-                keywords = {key: self.encode(x) for key, x in value.keywords.items()}
+                # The keyword "quicker" is only another way to the same result.
+                keywords = {k: self.encode(x) for k, x in value.keywords.items() if k != "quicker"}
                 return self.encode(value.func) | {"with": keywords}
             case BoundProgram():
                 return self.encode(value.program) | {"known": self.encode(value.known)}

@@ -29,6 +29,7 @@ ROWS = pd.DataFrame(
         "batch": 2.5,
     }
 )
+ROWS["gaps"] = ROWS.x.mask(ROWS.z > 1.5) ** 2
 ROWS = ROWS.assign(n=ROWS["count"] + 4, share=ROWS.y / 9, rank=ROWS["count"].clip(1, 4))
 NEW = ROWS[:4].assign(x=[1.5, 2.5, 4, 60], z=[0.3, -1, 2, 0])
 NEW_GROUP = NEW.assign(g=["a", "new", "b", "other"])
@@ -183,7 +184,7 @@ def skewed(mu, y):
 
 NEEDS_CODE = {
     "beyond the training rows": regression(lambda data, b: b[0] * data.x.clip(0, 30).to_numpy()),
-    "fill in missing values of 'x'": regression(lambda d, b: b[0] * pm.Data("x", d.x.fillna(3))),
+    "'gaps'": regression(lambda data, b: b[0] * pm.Data("gaps", data.gaps.fillna(3))),
     "works out the input": regression(lambda data, b: b[0] * (data.x * data.z).to_numpy()),
     "only its function can work out 'x'": regression(
         lambda data, b: b[0] * data.x.where(data.z < 20, 0).to_numpy()
@@ -191,7 +192,9 @@ NEEDS_CODE = {
     "draws any missing values of 'z'": regression(observed_predictor),
     "Gaussian process": regression(exact_process),
     "likelihood is not": regression(lambda data, b: b[0] * pm.Data("z", data.z), skewed),
-    "only PyTensor": regression(lambda data, b: pt.round(pm.Data("x", data.x), "half_away_from_zero") * b[0]),
+    "only PyTensor": regression(
+        lambda data, b: pt.round(pm.Data("x", data.x), "half_away_from_zero") * b[0]
+    ),
 }
 
 

@@ -6,7 +6,7 @@ from typing import Any, Never, Self
 
 from workbench.backends.columns.held_fixed import HeldFixed
 from workbench.backends.columns.reader import recoding_findings, with_ranges
-from workbench.backends.columns.sources import ColumnSources, decode_outcome
+from workbench.backends.columns.sources import decode_outcome
 from workbench.backends.standalone.fit import StandaloneFit
 from workbench.backends.standalone.inputs import SavedInputs
 from workbench.core.errors import WorkbenchError
@@ -43,7 +43,7 @@ class CodelessFit(StandaloneFit):
         shared, own = cls.read_fields(fit, archive), fit["program"]
         return cls(
             **shared,
-            inputs=SavedInputs.from_state(own["inputs"], ColumnSources.from_state(fit["columns"])),
+            inputs=SavedInputs.from_state(own["inputs"]),
             held_fixed=HeldFixed.from_state(own["held_fixed"]),
             refusals=dict(own["refusals"]),
             recoded=decode_outcome(fit["recoded_outcome"], shared["outcome"]),

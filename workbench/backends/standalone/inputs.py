@@ -63,8 +63,9 @@ class SavedInputs:
         return message
 
     def state(self) -> State:
-        """As JSON, but for ``sources``, which a saved fit holds already."""
+        """As JSON."""
         return {
+            "sources": self.sources.state(),
             "forms": {
                 name: asdict(x) | {"labels": encode_value(tuple(map(tuple, x.labels)))}
                 for name, x in self.forms.items()
@@ -79,14 +80,14 @@ class SavedInputs:
         }
 
     @classmethod
-    def from_state(cls, state: State, sources: ColumnSources) -> Self:
+    def from_state(cls, state: State) -> Self:
         """The reverse of ``state``."""
         forms = {
             name: replace(InputForm(**x), labels=decode_value(x["labels"]), shape=tuple(x["shape"]))
             for name, x in state["forms"].items()
         }
         return cls(
-            sources,
+            ColumnSources.from_state(state["sources"]),
             forms,
             list(state["arrays"]),
             {name: np.array(x) for name, x in state["constants"].items()},

@@ -1,11 +1,12 @@
 """A predictor and its outcome as JSON and arrays, and back again."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from workbench.backends.standalone.likelihoods import LIKELIHOODS
+from workbench.backends.standalone.likelihoods import LIKELIHOODS, InvalidRows
 from workbench.backends.standalone.new_groups import IndexForm, LatentForm, draw_by_program
 from workbench.backends.standalone.predictor import BoundPredictor, RowsToPredict
 from workbench.core.arrays import Floats
@@ -98,6 +99,8 @@ def _checksums(predictor: BoundPredictor, row: Mapping[str, Floats]) -> list[lis
     rows = RowsToPredict(predictor, row, pd.RangeIndex(1), 0)
     latents = map(np.ones_like, rows.draw_new_groups())
     parameters = predictor.parameters.at_each_point(*latents, *rows.fixed(np.arange(1)))
+    with suppress(InvalidRows):  # The row is made up.
+        predictor.distribution(parameters, (predictor.draws, 1)).map_parameters(np.asarray)
     each = (np.broadcast_to(x, (predictor.draws, *x.shape[1:])) for x in parameters)
     return [checksum(x) for x in (*rows.groups.values(), *each)]
 

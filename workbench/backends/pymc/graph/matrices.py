@@ -1,15 +1,14 @@
 """Matrix factorisations and solves at many points at once, for multivariate densities."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pytensor.tensor.linalg import Cholesky, MatrixInverse, SolveTriangular
 
 from workbench.core.arrays import Floats
+from workbench.programs.linear_algebra import MOST_ORDER, solve_triangular
 from workbench.programs.points import Step
-
-# A judgement: above this order, LAPACK's work on one matrix outweighs the Python around it.
-_MOST_ORDER = 16
 
 
 def batch_matrix_op(op: Any, looped: Step) -> Step:
@@ -18,9 +17,9 @@ def batch_matrix_op(op: Any, looped: Step) -> Step:
     Small matrices are done together, a column at a time.
     """
     if isinstance(op, Cholesky) and op.lower:
-        return lambda a: _cholesky(a) if a.shape[-1] <= _MOST_ORDER else looped(a)
+        return lambda a: _cholesky(a) if a.shape[-1] <= MOST_ORDER else looped(a)
     if isinstance(op, SolveTriangular) and not op.unit_diagonal:
-        return lambda a, b: _solve(a, b, op) if a.shape[-1] <= _MOST_ORDER else looped(a, b)
+        return partial(solve_triangular, lower=op.lower, b_ndim=op.b_ndim, quicker=looped)
     if isinstance(op, MatrixInverse):
         return _inverse
     return looped
@@ -40,17 +39,3 @@ def _cholesky(a: Floats) -> Floats:
         factor[..., j:, j] = column / np.sqrt(column[..., :1])
     factor[np.isnan(factor).any(axis=(-2, -1))] = np.nan
     return factor
-
-
-def _solve(a: Floats, b: Floats, op: Any) -> Floats:
-    """Solve triangular systems by substitution."""
-    if op.b_ndim == 1:
-        b = b[..., None]
-    if not op.lower:
-        a, b = a[..., ::-1, ::-1], b[..., ::-1, :]
-    rows: list[Floats] = []
-    for i in range(a.shape[-1]):
-        done = sum(a[..., i, j, None] * row for j, row in enumerate(rows))
-        rows.append((b[..., i, :] - done) / a[..., i, i, None])
-    x = np.stack(rows if op.lower else rows[::-1], axis=-2)
-    return x[..., 0] if op.b_ndim == 1 else x

@@ -77,6 +77,10 @@ class ModelInputs:
         """The keys that a mapping of new rows may have."""
         return set(self.widest.requirements.inputs)
 
+    def true_sources(self) -> ColumnSources:
+        """``sources``, less any column that is known only to resemble the one that is read."""
+        return self.sources
+
     def made_by_code(self) -> list[str]:
         """The inputs that a function encodes, and that the recodings in a policy's file don't."""
         return []

@@ -1,6 +1,6 @@
 """Write down how a hand-written model reads new rows, where that needs none of its code."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import compress
 
 import numpy as np
@@ -47,7 +47,7 @@ def saved_inputs(inputs: ModelInputs, declared: Collection[str]) -> SavedInputs:
     arrays = [name for name, x in needed.items() if x.is_array]
     quoted = [*map(repr, arrays), *(repr(x) for name, _, x in inputs.ranges if name in arrays)]
     saved = SavedInputs(
-        sources=inputs.sources,
+        sources=inputs.true_sources(),
         forms={name: x.form for name, x in needed.items() if not x.is_constant},
         arrays=[name for name in arrays if not needed[name].is_constant],
         constants={name: x.values[:1] for name, x in needed.items() if x.is_constant},
@@ -61,15 +61,14 @@ def saved_inputs(inputs: ModelInputs, declared: Collection[str]) -> SavedInputs:
         assert inputs.raw_frame is not None
         rows = with_index_levels(inputs.raw_frame).dropna(subset=list(saved.sources.used))
         rows = rows.iloc[:: -(-len(rows) // _PROBED_ROWS)].reset_index(drop=True)
-        _check_missing_values(inputs, rows)
+        _check_missing_values(inputs, list(saved.sources.used), rows)
         if saved.arrays:
-            _check_other_values(inputs, saved, pd.concat(_moved(inputs, rows), ignore_index=True))
+            _check_other_values(inputs, saved, pd.concat(_moved(saved, rows), ignore_index=True))
     return saved
 
 
-def _check_missing_values(inputs: ModelInputs, rows: pd.DataFrame) -> None:
+def _check_missing_values(inputs: ModelInputs, used: list[Hashable], rows: pd.DataFrame) -> None:
     """A policy may abstain on a missing input, so the function must refuse each one too."""
-    used = list(inputs.sources.used)
     gaps = rows.iloc[[0] * len(used)].reset_index(drop=True)
     gaps[used] = gaps[used].mask(np.eye(len(used), dtype=bool))
     try:
@@ -96,14 +95,15 @@ def _check_other_values(inputs: ModelInputs, saved: SavedInputs, rows: pd.DataFr
             raise NotStorable(inputs.reword(cause))
 
 
-def _moved(inputs: ModelInputs, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _moved(saved: SavedInputs, rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """The rows, and then with each quantity raised, lowered and shrunk by ever larger steps.
 
     Columns that seem unused move too, since the function may read them only far out.
     """
     yield rows
-    known = [(name, x) for (name, _), found in inputs.sources.inputs.items() for x in found]
-    is_label = (isinstance(x, LabelRecoding) or name in inputs.widest.indexes for name, x in known)
+    known = [(name, x) for (name, _), found in saved.sources.inputs.items() for x in found]
+    indexes = set[str]().union(*saved.indexes.values())
+    is_label = (isinstance(x, LabelRecoding) or name in indexes for name, x in known)
     labels = {x.column for _, x in compress(known, is_label)}
     sizes = 10 ** (2 - 4 * even_sequence(len(rows)))
     for way in (1, -1, 0):

@@ -70,6 +70,13 @@ class FunctionInputs(ModelInputs):
         untraced = (x for x in self.trials.function.inputs if not self._is_traced(x))
         return self._varied_arrays or any(map(self._columns_read, untraced))
 
+    def true_sources(self) -> ColumnSources:
+        inputs = dict(self.sources.inputs)
+        for place, found in inputs.items():
+            if found[1:] and (read := self._columns_read(place[0])):
+                inputs[place] = tuple(x for x in found if x.column in read)
+        return replace(self.sources, inputs=inputs)
+
     def made_by_code(self) -> list[str]:
         def is_recoded(name: str) -> bool:
             known = self.sources.inputs.items()
