@@ -11,10 +11,10 @@ from workbench.backends.candidate import Candidate, as_candidates, drop_incomple
 from workbench.backends.standalone.catalogue import RowlessFit
 from workbench.backends.standalone.hand_written import CodelessFit
 from workbench.backends.standalone.storage import has_program
-from workbench.backends.supplied_code import PROJECTION, is_catalogue, with_options
+from workbench.backends.supplied_code import PROJECTION, OpenedFile, is_catalogue, with_options
 from workbench.core.errors import WorkbenchError, listing, name_model
 from workbench.core.model import Adapter
-from workbench.core.state import Archive, State, check_type
+from workbench.core.state import State, check_type
 from workbench_models.states import encoder_from, recipe_from
 
 _WRITTEN_AS = {
@@ -29,21 +29,8 @@ _HOLD_THEIR_DATA = {"model", "bambi"}
 
 
 @dataclass(frozen=True, eq=False)
-class SavedFits:
-    """Loads the fits of one file. A backend is imported only if one needs it, as PyMC is slow.
-
-    Attributes:
-        saved_by: The versions of the libraries that wrote the file.
-        supplied: The models that the user wrote in Python, by name.
-        rows: The stored training rows, for catalogue models.
-        data: What the supplied models are built from.
-    """
-
-    archive: Archive
-    saved_by: State
-    supplied: Mapping[str, Candidate]
-    rows: Any
-    data: Any
+class SavedFits(OpenedFile):
+    """Loads the fits of one file. A backend is imported only if one needs it, as PyMC is slow."""
 
     def load(self, state: State, *, in_policy: bool = False) -> Adapter:
         """One saved fit. A policy's file holds none of its training rows."""

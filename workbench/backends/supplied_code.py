@@ -1,12 +1,13 @@
 """Models that were written in Python: a file keeps their options, and the user hands them back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from workbench.backends.candidate import Candidate, target_names
 from workbench.core.errors import WorkbenchError
-from workbench.core.state import State, decode_value, encode_value
+from workbench.core.state import Archive, State, decode_value, encode_value
 
 NO_DATA = (
     "It is built from data that the file doesn't hold. Hand them back too: "
@@ -14,6 +15,24 @@ NO_DATA = (
 )
 PROJECTION = "projection"  # A selected submodel's kind, in a file. It needs no code.
 _LABELS = ("classes", "inputs")
+
+
+@dataclass(frozen=True, eq=False)
+class OpenedFile:
+    """A file's arrays, and what the user handed back with it.
+
+    Attributes:
+        saved_by: The versions of the libraries that wrote the file.
+        supplied: The models that the user wrote in Python, by name.
+        rows: The stored training rows, for catalogue models.
+        data: What the supplied models are built from.
+    """
+
+    archive: Archive
+    saved_by: State
+    supplied: Mapping[str, Candidate]
+    rows: Any
+    data: Any
 
 
 def options_state(candidate: Candidate) -> State:

@@ -15,6 +15,7 @@ from workbench.backends.pymc.program_state import program_state, with_program
 from workbench.backends.pymc.rebuild.inputs import FunctionInputs
 from workbench.backends.pymc.series.fitted import Forecasting
 from workbench.backends.pymc.training_rows import outcome_column
+from workbench.backends.standalone.predictor import in_users_words
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
 from workbench.core.model import Description
@@ -61,13 +62,7 @@ class HandWrittenFit(PyMCFit, Forecasting):
         return or_by_place(lambda: self.predict_rows(new, new_groups), by_place, twin.predictor)
 
     def predict_rows(self, new: NewData, new_groups: Collection[str]) -> Predictive:
-        reword = self.inputs.reword
-        try:
-            found = self._predict(new, new_groups)
-        except WorkbenchError as error:
-            raise WorkbenchError(reword(str(error)), missing=error.missing) from error.__cause__
-        findings = tuple(replace(x, message=reword(x.message)) for x in found.findings)
-        return replace(found, findings=findings)
+        return in_users_words(self.inputs.reword, lambda: self._predict(new, new_groups))
 
     def _predict(self, new: NewData, new_groups: Collection[str]) -> Predictive:
         frame, sources, recoded = as_frame(new), self.inputs.sources, self.recoded_outcome

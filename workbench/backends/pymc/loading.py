@@ -1,12 +1,9 @@
 """Rebuild a saved fit, from the catalogue or from code that the user supplies, and check it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pymc as pm
 
-from workbench.backends.candidate import Candidate
 from workbench.backends.pymc import fingerprint
 from workbench.backends.pymc.attach_draws import attach_draws
 from workbench.backends.pymc.fitted import PyMCFit
@@ -17,6 +14,7 @@ from workbench.backends.pymc.sampling.settings import sampler_settings
 from workbench.backends.pymc.state import model_fingerprint, read_sampler_output
 from workbench.backends.supplied_code import (
     NO_DATA,
+    OpenedFile,
     is_catalogue,
     mismatch,
     users_code,
@@ -25,26 +23,13 @@ from workbench.backends.supplied_code import (
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, name_model
 from workbench.core.findings import Finding, Findings, gather
-from workbench.core.state import Archive, State, check_type, decode_findings, versions
+from workbench.core.state import State, check_type, decode_findings, versions
 from workbench_models.states import built_from
 
 
 @dataclass(frozen=True, eq=False)
-class FitLoader:
-    """Rebuilds the fits of one file.
-
-    Attributes:
-        saved_by: The versions of the libraries that wrote the file.
-        supplied: The models that the user wrote in Python, by name.
-        rows: The stored training rows, for catalogue models.
-        data: What the supplied models are built from.
-    """
-
-    archive: Archive
-    saved_by: State
-    supplied: Mapping[str, Candidate]
-    rows: Any
-    data: Any
+class FitLoader(OpenedFile):
+    """Rebuilds the PyMC fits of one file."""
 
     def load(self, state: State) -> PyMCFit:
         """The fit, once its model is shown to compute what the saved one did."""

@@ -9,6 +9,7 @@ from workbench.backends.columns.reader import recoding_findings, with_ranges
 from workbench.backends.columns.sources import decode_outcome
 from workbench.backends.standalone.fit import StandaloneFit
 from workbench.backends.standalone.inputs import SavedInputs
+from workbench.backends.standalone.predictor import in_users_words
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
 from workbench.core.state import Archive, State, decode_value, escape_name
@@ -65,13 +66,8 @@ class CodelessFit(StandaloneFit):
         return set(self.inputs.declared)
 
     def predict(self, new: NewData, new_groups: Collection[str] = ()) -> Predictive:
-        reword = self.inputs.reword
-        try:
-            found = self._predict(new, new_groups)
-        except WorkbenchError as error:
-            raise WorkbenchError(reword(str(error)), missing=error.missing) from error.__cause__
-        findings = tuple(replace(x, message=reword(x.message)) for x in found.findings)
-        return replace(found, findings=findings, recoded=self.recoded)
+        found = in_users_words(self.inputs.reword, lambda: self._predict(new, new_groups))
+        return replace(found, recoded=self.recoded)
 
     def policy_state(self, archive: Archive) -> State:
         (state, old), folder = self.saved, f"models/{escape_name(self.name)}/"

@@ -1,7 +1,7 @@
 """A model's conditional distribution on new rows under its draws, a block of rows at a time."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -162,3 +162,13 @@ def model_predictive(
         seed=prediction_seed(model),
         prevalence=prevalence,
     )
+
+
+def in_users_words(reword: Callable[[str], str], predict: Callable[[], Predictive]) -> Predictive:
+    """A prediction whose refusal or findings call each input by a name that the user knows."""
+    try:
+        found = predict()
+    except WorkbenchError as error:
+        raise WorkbenchError(reword(str(error)), missing=error.missing) from error.__cause__
+    findings = tuple(replace(x, message=reword(x.message)) for x in found.findings)
+    return replace(found, findings=findings)

@@ -29,7 +29,7 @@ def find_held_fixed(
         (x.values[0], inputs[name]) for name, x in needs.inputs.items() if inputs and x.is_constant
     )
     fixed = [value for old, now in arrays if (now == old).all() for value in np.ravel(old).tolist()]
-    graph, constants, values = density.graph, needs.constants + fixed, {}
+    graph, constants, values = density.graph, needs.constants + fixed, dict[Hashable, Floats]()
     read = data_names(graph, density.outcome_distribution())
     for label in (label for label in labels if label not in needs.inputs):
         old = None if training is None else training.get(label)

@@ -166,12 +166,9 @@ class Predictor:
 
     def made_up_row(self) -> dict[str, Floats]:
         """The inputs of one row: their means, and the first group of each index."""
-        return {
-            name: (np.min if name in self.indexes else np.mean)(x.values, 0)[None].astype(
-                x.values.dtype
-            )
-            for name, x in self.requirements.inputs.items()
-        }
+        inputs = {name: x.values for name, x in self.requirements.inputs.items()}
+        row = {name: x.min(0) if name in self.indexes else x.mean(0) for name, x in inputs.items()}
+        return {name: np.array([row[name]], x.dtype) for name, x in inputs.items()}
 
     def _index_program(self, lookup: GroupIndex) -> BoundProgram:
         """From ``fixed`` to each row's group."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.backends.columns.reader import InputReader
+from workbench.backends.columns.sources import ColumnSources
 from workbench.backends.pymc.density.likelihood import Likelihood
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
 from workbench.backends.pymc.predict.requirements import RowInput
