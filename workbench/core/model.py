@@ -8,6 +8,7 @@ with ``isinstance`` or ``require``, and never for a kind of model.
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, runtime_checkable
+from uuid import UUID, uuid4
 
 import pandas as pd
 
@@ -50,6 +51,7 @@ class Adapter:
         findings: The fit's diagnostics, which pass to all that is built on it.
         frame: The user's data frame, where its rows are the model's.
         limitation: Why an ability is missing, and the cure. Errors print it after the model's name.
+        identity: Tells a pickled copy of this fit from another fit.
     """
 
     name: str
@@ -59,6 +61,7 @@ class Adapter:
     frame: pd.DataFrame | None = None
     limitation: ClassVar[str] = "can't do this."
     _memory: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    identity: UUID = field(default_factory=uuid4, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_memory": {}}

@@ -11,6 +11,7 @@ from workbench.core.errors import strip_controls
 from workbench.core.findings import Findings
 from workbench.display.findings import summarise_findings
 from workbench.display.tables import WIDTH, Table, escape_markdown
+from workbench.parallel.pickling import Picklable
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def record[T](cls: type[T]) -> type[T]:
 
 
 @record
-class Result(ABC):
+class Result(Picklable, ABC):
     """An immutable result with its findings. A subclass describes itself in ``view``."""
 
     findings: Findings = ()

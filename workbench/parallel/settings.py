@@ -33,6 +33,9 @@ class RunSettings:
                 f"{type(self.executor).__name__}."
             )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"executor": None}  # It belongs to this process.
+
     def override(
         self, seed: int | None = None, executor: Any = None, progress: bool | None = None
     ) -> "RunSettings":

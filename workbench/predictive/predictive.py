@@ -18,6 +18,7 @@ from workbench.display.plots import Axes
 from workbench.display.result import View
 from workbench.display.tables import Table
 from workbench.distributions.conditional import ClassDistribution
+from workbench.parallel.pickling import Picklable
 from workbench.parallel.threads import thread_map
 from workbench.predictive import plots, summaries, supplied
 from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock, cut_into_blocks
@@ -29,7 +30,7 @@ _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictive:
+class Predictive(Picklable):
     """The posterior predictive distribution of each row: a mixture over models and their draws.
 
     Get one from ``predict`` or ``held_out``, or make one with ``from_probabilities``,

@@ -353,7 +353,8 @@ def _check_own_policy(policy: Any, models: Mapping[str, Adapter]) -> None:
 
     def is_same_fit(a: Adapter, b: Adapter | None) -> bool:
         sampled = isinstance(a, HasDraws) and isinstance(b, HasDraws)
-        return a is b or (sampled and np.array_equal(a.sample.chains, b.sample.chains))  # type: ignore[attr-defined, union-attr]
+        is_copy = b is not None and a.identity == b.identity
+        return is_copy or (sampled and np.array_equal(a.sample.chains, b.sample.chains))  # type: ignore[attr-defined, union-attr]
 
     if not isinstance(policy, Policy):
         raise WorkbenchError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from workbench.backends.candidate import Candidate
 from workbench.backends.columns.row_matching import MatchedRows
+from workbench.backends.pymc import pickling  # noqa: F401 - registers how graphs are pickled
 from workbench.backends.pymc.density.outcome import observed_rows
 from workbench.backends.pymc.density.weighted import ModelDensity
 from workbench.backends.pymc.graph.array_inputs import array_names

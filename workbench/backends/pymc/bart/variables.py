@@ -100,6 +100,9 @@ class _SumOfTreesOp(Op):  # type: ignore[misc]
     def __init__(self, trees: SumOfTrees) -> None:
         self.trees = weakref.proxy(trees)  # The cache of templates outlives the fit.
 
+    def __reduce__(self) -> tuple[type, tuple[Any]]:
+        return _SumOfTreesOp, (self.trees.predict.__self__,)  # The trees, and not their proxy.
+
     def make_node(self, fitted: Any, x: Any) -> Apply:
         return Apply(self, [fitted, x], [pt.tensor(shape=(*fitted.type.shape[:-1], None))])
 
