@@ -45,6 +45,8 @@ from workbench.predictive.predictive import Predictive
 from workbench.workflow.average import ModelAverage
 from workbench.workflow.policy_rows import PolicyRows
 
+_THRESHOLD_ROWS = 1000  # They place each percentile to within about 1.6% of the rows.
+
 
 @record
 class Policy(Result):
@@ -340,26 +342,18 @@ class Policy(Result):
             *self.rows.assumptions(frame, new_groups), options, is_new=new is not None
         )
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: str | PathLike[str], *, assess: bool = True) -> None:
         """Write one file for ``wb.load``, with the cross-validated cost and no training rows.
 
         Args:
             path: The NetCDF file to write. One that exists is replaced whole, or not at all.
+            assess: False leaves out that cost, whose time grows with the training rows. The
+                loaded policy decides alike, and can be assessed and certified on test rows.
 
         Example:
             >>> policy.save("policy.nc")
         """
-        summary, average = self.summary, self.ensemble
-        if summary is None:
-            assessment, thresholds = self.cross_validated()[0], None
-            if isinstance(assessment, str):
-                assessment = (
-                    "The policy was saved with no assessment, so give test rows. "
-                    f"The cause: {assessment}"
-                )
-            with suppress(WorkbenchError):
-                thresholds = None if self.interventions else self._thresholds
-            summary = TrainingSummary(assessment, thresholds, self.rows.outcome_columns)
+        summary, average = self.summary or self._summarise(assess), self.ensemble
         models = EnsembleRecord(
             average.members(), average.weights, average.method, average.findings, average.seeds
         )
@@ -419,8 +413,38 @@ class Policy(Result):
         """The thresholds that ``certify`` tries. They must owe nothing to the test rows."""
         if self.summary is not None and self.summary.thresholds is not None:
             return self.summary.thresholds
-        decisions = self.rules.without_limits().decide(self.rows.held_out_rows, self.loss)
+        if self.ensemble.compared is None:
+            raise WorkbenchError(
+                "The policy was saved with no thresholds to try. Certify it before it is saved, "
+                "or save it with assess=True."
+            )
+        # Caps leave each row's best action as it was. A budget or a price may not.
+        is_decided = "_held_out_decisions" in vars(self)
+        if is_decided and self.rules.budget is None and self.rules.prices is None:
+            return candidate_thresholds(self._held_out_decisions.solution.saving())
+        return self._thresholds_among(self.rows.held_out_rows)
+
+    def _thresholds_among(self, rows: Predictive) -> Floats:
+        decisions = self.rules.without_limits().decide(rows, self.loss, actions_only=True)
         return candidate_thresholds(decisions.solution.saving())
+
+    def _summarise(self, assess: bool) -> TrainingSummary:
+        """What a file keeps in place of the training rows."""
+        assessment = self.cross_validated()[0] if assess else "It was saved with assess=False."
+        if isinstance(assessment, str):
+            assessment = (
+                "The policy was saved with no assessment, so give test rows. "
+                f"The cause: {assessment}"
+            )
+        thresholds = None
+        with suppress(WorkbenchError):
+            if self.interventions is None and assess:
+                thresholds = self._thresholds
+            elif self.interventions is None:  # Any thresholds are valid that saw no test rows.
+                rows = self.rows.training_inputs("")
+                rows = rows.sample(min(len(rows), _THRESHOLD_ROWS), random_state=0)
+                thresholds = self._thresholds_among(self.rows.predict_some(rows, ()))
+        return TrainingSummary(assessment, thresholds, self.rows.outcome_columns)
 
     def _decide_held_out(self, batch: int | None) -> Decisions:
         order = self.rows.compared.order_of_arrival()

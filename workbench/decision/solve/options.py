@@ -64,18 +64,20 @@ def option_table(
     draws: Sequence[int] = (),
     *,
     errors: bool = True,
+    uncertain: bool = True,
     score: Callable[[RowBlock], ActionScores] | None = None,
 ) -> tuple[OptionTable, CostsByDraw | None]:
     """Evaluate every row's options. ``capped`` holds the positions of the actions with a limit.
 
     Given a number of ``draws`` for each model, the options' costs under those are kept too. Without
-    ``errors`` the margins get no mcse. ``score`` takes the place of ``problem.score_actions``.
+    ``errors`` the margins get no mcse, and unless ``uncertain`` nothing gets that or a p_best.
+    ``score`` takes the place of ``problem.score_actions``.
     """
 
     def work(block: RowBlock) -> dict[str, Any]:
         cost = None if abstain is None else take_rows(abstain, block.rows)
         scores = (score or problem.score_actions)(block)
-        return _block_options(problem, scores, cost, capped, draws, errors)
+        return _block_options(problem, scores, cost, capped, draws, errors, uncertain)
 
     arrays: dict[str, Any] = {}
     for rows, part in problem.by_block(work):
@@ -119,6 +121,7 @@ def _block_options(
     capped: list[int],
     draws: Sequence[int],
     errors: bool,
+    uncertain: bool,
 ) -> dict[str, Any]:
     """The fields of an ``OptionTable`` for one block of rows."""
     expected, objective = scores.values.expected, scores.values.objective.copy()
@@ -148,7 +151,12 @@ def _block_options(
         "infinite": ~np.isfinite(scores.values.expected).all(axis=0),
         "simulated": scores.evaluator.simulated,
         "few_draws": rests_on_few_draws(scores),
-    } | _uncertainty_fields(problem, scores, abstain, (options, rivals), capped, draws, errors)
+    } | (
+        _uncertainty_fields(problem, scores, abstain, (options, rivals), capped, draws, errors)
+        if uncertain
+        else dict.fromkeys(("mcse", "p_best"), np.full(options.shape, np.nan))
+        | {"action_mcse": np.nan, "disagree": False}
+    )
 
 
 def _runner_up(objective: Floats, option: Ints) -> Ints:
