@@ -12,6 +12,7 @@ import numpy as np
 from workbench.core.arrays import Floats
 
 _SHORTEST_TAIL = 5  # The fewest ratios to which loo fits a Pareto distribution.
+_TILE = 256  # The quickest number of draws to transpose at a time, by measurement.
 _TIED = 1e-11  # Log ratios that are this close differ only by rounding.
 
 
@@ -43,6 +44,15 @@ def tail_length(draws: int, r_eff: float = 1.0) -> int:
     return math.ceil(min(0.2 * draws, 3 * math.sqrt(draws / r_eff)))
 
 
+def draws_last(values: Floats) -> Floats:
+    """A copy of draws × columns as columns × draws, made in tiles that stay in the cache."""
+    copy = np.empty(values.shape[::-1])
+    step = len(values) if values.flags.f_contiguous else _TILE
+    for start in range(0, len(values), step):
+        copy[:, start : start + step] = values[start : start + step].T
+    return copy
+
+
 def pareto_smooth(log_ratios: Floats, r_eff: float = 1.0) -> SmoothedWeights:
     """Smooth log importance ratios, which are draws, or draws × columns.
 
@@ -50,7 +60,7 @@ def pareto_smooth(log_ratios: Floats, r_eff: float = 1.0) -> SmoothedWeights:
     and equal weights.
     """
     draws = len(log_ratios)
-    logs = np.array(log_ratios.reshape(draws, -1).T, float, order="C")
+    logs = draws_last(log_ratios.reshape(draws, -1))
     largest = logs.max(axis=1, keepdims=True)
     broken = ~np.isfinite(largest[:, 0])
     logs[broken], largest[broken] = 0, 0
@@ -127,7 +137,7 @@ def _mean_log1p(grid: Floats, x: Floats) -> Floats:
     rows, length = x.shape
     padded = np.zeros((rows, length + -length % 4))
     padded[:, -length:] = x
-    a, b, c, d = np.split(padded, 4, axis=1)
+    a, b, c, d = padded.reshape(rows, 4, -1).swapaxes(0, 1).copy()
     low, high, ab, cd = a + b, c + d, a * b, c * d
     terms = np.stack([low + high, ab + cd + low * high, ab * high + cd * low, ab * cd], axis=1)
     square = grid * grid

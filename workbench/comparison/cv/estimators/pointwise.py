@@ -14,7 +14,7 @@ from workbench.parallel.threads import BLOCK_CELLS, block_slices, thread_map
 
 # Ratios within this factor of their mean can't move a score, whatever the shape of their tail.
 _HARMLESS_RATIO = 2.0
-_LARGEST_EXPONENT = 600  # Safely short of 709, where exp overflows.
+_SAFE_EXPONENT = 100  # Logs this near 0 need no shift: exp overflows at 709, and its square at 354.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,7 @@ class PsisLoo:
         k: The Pareto shape of the importance ratios.
         uneven: Whether the ratios vary enough for k to matter.
         threshold: The largest k that is reliable with this many draws.
+        influence: Each draw's influence on the total over all the rows.
         bounding: The rows that each rule out parameter values which all other rows allow.
         flexible: Whether the model bends to every row, as a latent series or process can. PSIS is
             then a little too high in each, whatever its k, and that adds up.
@@ -37,6 +38,7 @@ class PsisLoo:
     k: Floats
     uneven: Bools
     threshold: float
+    influence: Floats
     bounding: tuple[int, ...] = ()
     flexible: bool = False
 
@@ -52,9 +54,10 @@ def psis_loo(log_likelihood: LogLikelihood) -> PsisLoo:
     elpdᵢ = log Σₛ wᵢₛ p(yᵢ | θₛ), where w is 1 / p(yᵢ | θₛ), Pareto-smoothed and normalised.
     """
     r_eff = log_likelihood.r_eff()
-    elpd, mcse, lpd, k, max_ratio = _map_blocks(log_likelihood, lambda ll: _loo_block(ll, r_eff))
+    by_row, influence = _map_blocks(log_likelihood, lambda ll: _loo_block(ll, r_eff))
+    elpd, mcse, lpd, k, max_ratio = by_row
     uneven = (max_ratio >= _HARMLESS_RATIO) | np.isinf(k)
-    return PsisLoo(elpd, mcse, lpd, k, uneven, psis.k_threshold(log_likelihood.draws))
+    return PsisLoo(elpd, mcse, lpd, k, uneven, psis.k_threshold(log_likelihood.draws), influence)
 
 
 def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats]:
@@ -62,20 +65,30 @@ def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats]:
 
     elpdᵢ = log meanₛ p(yᵢ | θₛ) − pᵢ, with the penalty pᵢ = varₛ log p(yᵢ | θₛ).
     """
-    elpd, mcse, p = _map_blocks(log_likelihood, _waic_block)
+    zeros = np.zeros(log_likelihood.draws)
+    (elpd, mcse, p), _ = _map_blocks(log_likelihood, lambda ll: (_waic_block(ll), zeros))
     return elpd, mcse / np.sqrt(log_likelihood.r_eff()), p
 
 
-def _map_blocks(source: LogLikelihood, work: Callable[[Floats], Floats]) -> Floats:
-    """Apply ``work``, from draws × rows to results × rows, to blocks of rows on every core."""
+def _map_blocks(
+    source: LogLikelihood, work: Callable[[Floats], tuple[Floats, Floats]]
+) -> tuple[Floats, Floats]:
+    """Apply ``work`` to blocks of draws × rows on every core.
 
-    def run_block(span: slice) -> Floats:
+    It gives results × rows, which are joined, and a value for each draw, which are summed.
+    """
+
+    def run_block(span: slice) -> tuple[Floats, Floats]:
         block = source.read(span)
         with np.errstate(all="ignore"):
             return work(block)
 
     blocks = block_slices(len(source.index), source.draws, 4 * BLOCK_CELLS)
-    results = np.concatenate(list(thread_map(run_block, blocks)), axis=1)
+    parts, by_draw = [], np.zeros(source.draws)
+    for by_row, own in thread_map(run_block, blocks):
+        parts.append(by_row)
+        by_draw += own
+    results = np.concatenate(parts, axis=1)
     broken = source.index[~np.isfinite(results[0])]
     if len(broken):
         raise WorkbenchError(
@@ -83,21 +96,22 @@ def _map_blocks(source: LogLikelihood, work: Callable[[Floats], Floats]) -> Floa
             f"{plural(len(broken), 'row')} ({listing(broken)}). A posterior draw can't make an "
             "observed row impossible: check those rows, and that the draws belong to this model."
         )
-    return results
+    return results, by_draw
 
 
-def _loo_block(block: Floats, r_eff: float) -> Floats:
+def _loo_block(block: Floats, r_eff: float) -> tuple[Floats, Floats]:
     """Each row's elpd, its error, lpd, Pareto k, and largest importance ratio over the mean.
 
     Only the tail's weights are smoothed. For the other draws, the body, weight × likelihood is
-    constant, so they enter through two sums and are never sorted.
+    constant, so they enter through two sums and are never sorted. Each draw's influence comes too.
     """
     draws = len(block)
     length = psis.tail_length(draws, r_eff)
     body = draws - length
-    smallest, total, squares, lpd = _tail_and_sums(block, length)
-    lowest = smallest[:, 0]
-    top = lowest[:, None] - smallest[:, ::-1]
+    split = _SplitDraws(block, length + 1)
+    total, squares = split.body_sums(length)
+    lowest = split.smallest[:, 0]
+    top = lowest[:, None] - split.smallest[:, length::-1]
     tail, k = psis.smooth_tail(top)
 
     gain = tail - top[:, 1:]
@@ -111,30 +125,59 @@ def _loo_block(block: Floats, r_eff: float) -> Floats:
     variance = np.maximum(variance, 0) + np.vecdot(gaps, gaps)
     k = psis.fill_missing_k(k, denominator**2 / (squares + np.vecdot(tail, tail)), draws)
     mcse = np.sqrt(np.log1p(variance / r_eff))
-    return np.stack([np.where(np.isfinite(lpd), elpd, np.nan), mcse, lpd, k, draws / denominator])
+    elpd[~np.isfinite(split.lpd)] = np.nan
+    return np.stack([elpd, mcse, split.lpd, k, draws / denominator]), split.influence(elpd)
 
 
-def _tail_and_sums(block: Floats, length: int) -> tuple[Floats, Floats, Floats, Floats]:
-    """What PSIS needs of each row, without a sort of all its draws.
+class _SplitDraws:
+    """Each row's draws in two parts, with no sort: those below a bound, and the rest.
 
-    That is its ``length`` + 1 smallest log-likelihoods, Σ r and Σ r² over the draws outside the
-    tail, and its lpd. r is the importance ratio over its largest value.
+    Attributes:
+        smallest: Rows × at least ``count``: the logs below the bound, sorted and padded with it.
+        lpd: Each row's log predictive density.
     """
-    logs = np.array(block, float, order="C")
-    bound = _tail_bound(logs, length + 1)
-    small = _take_below(logs, bound, length + 1)
-    ratios = np.exp(np.subtract(bound, logs, out=logs), out=logs)
-    ones, width = np.ones(len(logs)), small.shape[1]
-    # Each place in ``small`` has left a 1 in these sums.
-    scale, body = np.exp(small[:, 0] - bound), np.exp(small[:, :1] - small[:, length:])
-    total = (ones @ ratios - width) * scale + body.sum(axis=1)
-    squares = (np.einsum("sr,sr->r", ratios, ratios) - width) * scale**2 + np.vecdot(body, body)
-    likelihood = ones @ np.reciprocal(ratios, out=ratios) - width
-    lpd = bound + np.log((likelihood + np.exp(small - bound[:, None]).sum(axis=1)) / len(logs))
-    overflowed = ~(lpd - bound < _LARGEST_EXPONENT)
-    if overflowed.any():
-        lpd[overflowed] = log_mean_exp(np.asarray(block[:, overflowed], float))
-    return small[:, : length + 1], total, squares, lpd
+
+    def __init__(self, block: Floats, count: int) -> None:
+        logs = np.array(block, float, order="C")
+        (draws, rows), bound = logs.shape, _tail_bound(logs, count)
+        cells = np.flatnonzero(logs < bound)
+        column = (cells - cells // rows * rows).astype(np.min_scalar_type(rows))
+        cells = cells[column.argsort(kind="stable")]
+        self._counts = np.bincount(column, minlength=rows)
+        self._draw = cells // rows
+        self._logs = logs.take(cells)
+        self.smallest = np.repeat(bound[:, None], max(int(self._counts.max()), count), axis=1)
+        self.smallest[np.arange(self.smallest.shape[1]) < self._counts[:, None]] = self._logs
+        self.smallest.sort(axis=1)
+
+        self._bound, self._shift = bound, np.where(np.abs(bound) < _SAFE_EXPONENT, 0, bound)
+        if self._shift.any():
+            logs -= self._shift
+        likelihood = np.exp(logs, out=logs)
+        self.lpd = self._shift + np.log(np.ones(draws) @ likelihood / draws)
+        if (overflowed := np.isinf(self.lpd)).any():
+            self.lpd[overflowed] = log_mean_exp(np.asarray(block[:, overflowed], float))
+        self._ratios = np.divide(1, likelihood, out=likelihood)  # Twice as quick as reciprocal.
+        self._ratios.reshape(-1)[cells] = 0
+
+    def body_sums(self, tail: int) -> tuple[Floats, Floats]:
+        """Σ r and Σ r² outside the ``tail``, where r is the importance ratio over its largest."""
+        lowest, ratios = self.smallest[:, 0], self._ratios
+        scale, more = (
+            np.exp(lowest - self._shift),
+            np.exp(lowest[:, None] - self.smallest[:, tail:]),
+        )
+        padding, edge = self.smallest.shape[1] - self._counts, np.exp(lowest - self._bound)
+        total = np.ones(len(ratios)) @ ratios * scale + more.sum(axis=1)
+        squares = np.einsum("sr,sr->r", ratios, ratios) * scale**2 + np.vecdot(more, more)
+        return total - padding * edge, squares - padding * edge**2
+
+    def influence(self, elpd: Floats) -> Floats:
+        """Each draw's influence on the rows' total, as ``loo_noise`` defines it."""
+        draws = len(self._ratios)
+        weights = np.minimum(np.exp(np.repeat(elpd, self._counts) - self._logs), draws)
+        rest = self._ratios @ np.exp(elpd - self._shift)
+        return np.asarray(-rest - np.bincount(self._draw, weights, draws))
 
 
 def _tail_bound(logs: Floats, count: int) -> Floats:
@@ -150,23 +193,6 @@ def _tail_bound(logs: Floats, count: int) -> Floats:
     gaps = np.array(minima.T, np.float32, order="C")
     gaps.partition(count - 1, axis=1)
     return np.asarray(lowest + gaps[:, count - 1].astype(float) * (1 + 1e-6))
-
-
-def _take_below(logs: Floats, bound: Floats, count: int) -> Floats:
-    """Give each column's values below its bound, sorted, and padded with the bound.
-
-    In ``logs`` itself, those values are replaced by the bound.
-    """
-    rows, cells = logs.shape[1], logs.reshape(-1)
-    found = np.flatnonzero(logs < bound)
-    column = (found - found // rows * rows).astype(np.min_scalar_type(rows))
-    found = found[column.argsort(kind="stable")]
-    counts = np.bincount(column, minlength=rows)
-    small: Floats = np.repeat(bound[:, None], max(int(counts.max()), count), axis=1)
-    small[np.arange(small.shape[1]) < counts[:, None]] = cells[found]
-    cells[found] = np.repeat(bound, counts)
-    small.sort(axis=1)
-    return small
 
 
 def log_mean_exp(logs: Floats) -> Floats:
