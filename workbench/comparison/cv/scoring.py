@@ -27,7 +27,6 @@ from workbench.comparison.cv.estimators.repair import (
     psis_scores,
     repair_loo,
 )
-from workbench.comparison.cv.estimators.total_mcse import waic_error
 from workbench.comparison.cv.estimators.unit_scores import METHODS, HeldOutScores, NoScore
 from workbench.comparison.cv.integrated_fit import Integration, integrate_latents
 from workbench.comparison.cv.plain_refits import log_scores, predict_by_refits
@@ -48,9 +47,8 @@ def waic_score(model: Adapter, order: Ints, plan: Plan) -> Score:
     """The widely applicable information criterion (Watanabe, 2010), on the scale of elpd."""
     latents = integrate_latents(model, one_row_out=True)
     scored = latents.fit or require(model, HasLogLikelihood, "WAIC")
-    elpd, errors, p = model.remember("waic", lambda: waic_terms(scored.log_likelihood))
+    elpd, errors, p, mcse = model.remember("waic", lambda: waic_terms(scored.log_likelihood))
     table = pd.DataFrame({"elpd": elpd[order], "mcse": errors[order], "p": p[order]}, plan.index)
-    mcse = model.remember("waic error", lambda: waic_error(scored.log_likelihood, elpd + p))
     findings = *diagnostics.waic_findings(table), *latents.findings, *latents.reweighting_findings
     return Score(**_totals(model, plan, table, mcse, findings))
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from workbench.comparison.cv.estimators.total_mcse import batch_terms, draws_for_error
 from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.log_likelihood import LogLikelihood
@@ -60,14 +61,15 @@ def psis_loo(log_likelihood: LogLikelihood) -> PsisLoo:
     return PsisLoo(elpd, mcse, lpd, k, uneven, psis.k_threshold(log_likelihood.draws), influence)
 
 
-def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats]:
-    """Each row's WAIC score, its Monte Carlo error and its penalty (Watanabe, 2010).
+def waic_terms(log_likelihood: LogLikelihood) -> tuple[Floats, Floats, Floats, float]:
+    """Each row's WAIC score, its Monte Carlo error and its penalty, and the error of the total.
 
-    elpdᵢ = log meanₛ p(yᵢ | θₛ) − pᵢ, with the penalty pᵢ = varₛ log p(yᵢ | θₛ).
+    elpdᵢ = log meanₛ p(yᵢ | θₛ) − pᵢ, with the penalty pᵢ = varₛ log p(yᵢ | θₛ) (Watanabe, 2010).
     """
-    zeros = np.zeros(log_likelihood.draws)
-    (elpd, mcse, p), _ = _map_blocks(log_likelihood, lambda ll: (_waic_block(ll), zeros))
-    return elpd, mcse / np.sqrt(log_likelihood.r_eff()), p
+    first = draws_for_error(log_likelihood)
+    (elpd, mcse, p), influence = _map_blocks(log_likelihood, lambda ll: _waic_block(ll, first))
+    error = float(np.linalg.norm(batch_terms(log_likelihood, influence)))
+    return elpd, mcse / np.sqrt(log_likelihood.r_eff()), p, error
 
 
 def _map_blocks(
@@ -84,10 +86,10 @@ def _map_blocks(
             return work(block)
 
     blocks = block_slices(len(source.index), source.draws, 4 * BLOCK_CELLS)
-    parts, by_draw = [], np.zeros(source.draws)
+    parts, by_draw = [], np.zeros(1)
     for by_row, own in thread_map(run_block, blocks):
         parts.append(by_row)
-        by_draw += own
+        by_draw = by_draw + own
     results = np.concatenate(parts, axis=1)
     broken = source.index[~np.isfinite(results[0])]
     if len(broken):
@@ -201,13 +203,24 @@ def log_mean_exp(logs: Floats) -> Floats:
     return np.asarray(highest + np.log(np.exp(logs - highest).mean(axis=0)))
 
 
-def _waic_block(block: Floats) -> Floats:
-    """Each row's elpd, its error if the draws were independent, and its penalty."""
-    logs = np.array(block, float)
-    lpd = log_mean_exp(logs)
-    influence = np.exp(logs - lpd)
+def _waic_block(block: Floats, first: int) -> tuple[Floats, Floats]:
+    """Each row's elpd, its error if the draws were independent, and its penalty.
+
+    With them comes the influence of each of the ``first`` draws on the total.
+    """
+    logs, draws = np.array(block, float), len(block)
+    highest = logs.max(axis=0)
+    logs -= highest
+    influence = np.exp(logs)
+    mean = influence.mean(axis=0)
+    influence /= mean
     logs -= logs.mean(axis=0)
-    p = np.square(logs, out=logs).sum(axis=0) / (len(logs) - 1)
+    drift = logs[:first].mean(axis=0)  # The total's error centres these draws on their own mean.
+    recentring = 2 * (logs[:first] @ drift) - drift @ drift
+    p = np.square(logs, out=logs).sum(axis=0) / (draws - 1)
     # Each draw's influence on the estimate gives its error, by the delta method.
     influence -= logs
-    return np.stack([lpd - p, np.sqrt(influence.var(axis=0) / len(logs)), p])
+    on_total = influence[:first].sum(axis=1) + recentring
+    influence -= influence.mean(axis=0)
+    errors = np.sqrt(np.einsum("sr,sr->r", influence, influence)) / draws
+    return np.stack([highest + np.log(mean) - p, errors, p]), on_total

@@ -34,7 +34,7 @@ _PROBES = 48  # A judgement: up to half of them cross any one bound, so few are 
 def psis_scores(loo: PsisLoo, log_likelihood: LogLikelihood) -> HeldOutScores:
     """The PSIS scores as they are, for want of a model."""
     rows = np.arange(len(loo.k))
-    noise = loo_noise(log_likelihood, loo, rows, all_draws=False)
+    noise = loo_noise(log_likelihood, loo.elpd, loo.influence, rows, all_draws=False)
     return HeldOutScores([UnitScores(rows, loo.elpd, loo.mcse, ~loo.bad, PSIS, {PSIS: noise})])
 
 
@@ -83,7 +83,8 @@ def repair_loo(
     everything = np.arange(len(loo.k))
     rows = np.delete(everything, _scored_rows(repaired))
     logs = LogLikelihood.from_density(full.model.density, full.sample, full.model.outcome.index)
-    noise = {full.key: loo_noise(logs, loo, rows, all_draws=bool(repaired.estimates))}
+    aligned = bool(repaired.estimates)
+    noise = {full.key: loo_noise(logs, loo.elpd, loo.influence, rows, all_draws=aligned)}
     others = UnitScores(rows, loo.elpd[rows], loo.mcse[rows], ~loo.bad[rows], PSIS, noise)
     return HeldOutScores([others], [(everything, PsisDraws(full.sample.theta))]).absorb([repaired])
 
