@@ -257,3 +257,34 @@ def test_regions_show_the_band_with_and_without_a_cap():
 def test_bad_input_is_named(call, cause):
     with pytest.raises(wb.WorkbenchError, match=cause):
         call()
+
+
+def test_saved_without_assessing_it_is_still_certified_on_test_rows(tmp_path, monkeypatch):
+    made = policy(wb.losses.zero_one())
+    with monkeypatch.context() as patch:
+        patch.delattr(type(made.rows), "predict_held_out")
+        made.save(tmp_path / "policy.nc", assess=False)
+    loaded = wb.load(tmp_path / "policy.nc", models={"cell": clinic.study()["cell"].model})
+    with pytest.raises(wb.WorkbenchError, match=r"give test rows.*assess=False"):
+        loaded.assess()
+    table = loaded.certify(TEST, error=0.1).table
+    a, b = (shape[TEST.cell] for shape in clinic.counts("cell"))
+    surest = np.argsort(-np.abs(a / (a + b) - 0.5), kind="stable")
+    errors = np.append(0, ((a > b) != SICK)[surest].cumsum())
+    assert table.passed.any() and table.errors.iloc[-1] == errors[-1]
+    assert table.errors[table.passed].iloc[-1] == errors[table.acted[table.passed].iloc[-1]]
+
+
+@pytest.mark.parametrize("caps", [None, {"treat": 0.2}])
+def test_saving_decides_the_held_out_rows_once(caps, monkeypatch):
+    made, calls = policy(abstain=FEE, capacity=caps), []
+    alone, decide = replace(made).certify(TEST, error=0.3).table, type(made.rules).decide
+
+    def counted(rules, rows, *arguments, **options):
+        calls.append(rows.origin)
+        return decide(rules, rows, *arguments, **options)
+
+    monkeypatch.setattr(type(made.rules), "decide", counted)
+    loaded = reloaded(made)
+    assert calls.count("held-out") == 1
+    pd.testing.assert_frame_equal(loaded.certify(TEST, error=0.3).table, alone)

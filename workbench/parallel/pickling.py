@@ -132,7 +132,7 @@ def _own_globals() -> dict[int, tuple[str, str]]:
     """Where each of our constants and private globals lives, by its id.
 
     They go by name, so that ``risk is NEUTRAL`` still holds, and no lock or cache is doubled.
-    Python lists modules as they finish loading, so the first with an object is the one that made it.
+    Python lists modules as they finish loading, so the first to hold an object made it.
     """
     found: dict[int, tuple[str, str]] = {}
     for module in filter(_is_own, list(sys.modules)):

@@ -3,10 +3,7 @@
 from multiprocessing.managers import ListProxy
 from typing import Any
 
-from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pymc.distributions.distribution import _support_point
-from pymc.distributions.shape_utils import _change_dist_size
-from pymc.logprob.abstract import _logcdf, _logprob
+from pymc.distributions import custom
 from pytensor.graph import Apply
 from pytensor.graph.traversal import toposort
 
@@ -33,11 +30,11 @@ def _create(kind: type, earlier: Any) -> Any:
     return object.__new__(kind)
 
 
-@reduce_part.register(CustomDistRV)
-@reduce_part.register(CustomSymbolicDistRV)
+@reduce_part.register(custom.CustomDistRV)
+@reduce_part.register(custom.CustomSymbolicDistRV)
 def _with_rules(op: Any, seen: set[Any]) -> Any:
     """PyMC keeps a ``CustomDist``'s functions in tables of its own, which another process lacks."""
-    kind, tables = type(op), (_logprob, _logcdf, _support_point, _change_dist_size)
+    kind, tables = type(op), (x for x in vars(custom).values() if hasattr(x, "dispatch"))
     rules = {table: table.registry[kind] for table in tables if kind in table.registry}
     return _register, (kind, rules), op.__getstate__()
 
