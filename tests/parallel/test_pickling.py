@@ -3,6 +3,7 @@
 import copy
 import multiprocessing
 import pickle
+import subprocess
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -175,3 +176,21 @@ def test_joblib_takes_selections_and_subsets():
     np.testing.assert_array_equal(
         [x.mean() for x in found], [x.predict(NEW).mean() for x in results]
     )
+
+
+@pytest.mark.slow
+def test_a_loaded_policy_is_unpickled_without_pymc(tmp_path):
+    policy = (
+        wb.compare({"line": study()["line"]}, criteria="loo").average().policy(wb.losses.squared())
+    )
+    policy.save(tmp_path / "policy.nc")
+    loaded = wb.load(tmp_path / "policy.nc")
+    action = loaded.decide(NEW).table.action.sum()
+    code = (
+        "import pickle, sys; policy, new = pickle.load(sys.stdin.buffer); "
+        "print(policy.decide(new).table.action.sum(), {'pytensor', 'numba'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], input=pickle.dumps((loaded, NEW))
+    )
+    assert printed.decode().strip() == f"{action} set()"
