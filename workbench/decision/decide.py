@@ -87,12 +87,13 @@ class DecisionRules:
     abstain_outside: bool = False
     budget: Budget | None = None
     prices: Prices | None = None
+    uncertainty: bool = True  # False leaves p_best and mcse NaN, for callers that read neither.
 
 
 def decide_rows(
     predictive: Any, loss: Loss, rules: DecisionRules, *, actions_only: bool = False
 ) -> Decisions:
-    """As ``decide``. With ``actions_only``, p_best and mcse are NaN unless a rule needs them."""
+    """As ``decide``. With ``actions_only``, p_best is left NaN under limits, where it is costly."""
     batch = choose_alone(predictive, loss, rules, actions_only=actions_only)
     solution, limits, findings = batch.solution, batch.limits, batch.findings
     predictive = solution.problem.predictive
@@ -160,7 +161,7 @@ def choose_alone(
         draws, notes = draws_under_limits(problem.on_loss_scale, limits)
         findings += notes
     errors = len(limited) <= _FEW_OPTIONS or not (budget or of_total)
-    doubts = not actions_only or rules.min_p_best is not None
+    doubts = rules.uncertainty or rules.min_p_best is not None
     options, by_draw = option_table(problem, cost, limited, draws, errors=errors, uncertain=doubts)
     require_best_action(predictive.index, options, cost is not None)
     solution = first_choices(problem, options, cost, rules.min_p_best, rules.abstain_outside)

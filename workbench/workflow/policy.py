@@ -425,8 +425,8 @@ class Policy(Result):
         return self._thresholds_among(self.rows.held_out_rows)
 
     def _thresholds_among(self, rows: Predictive) -> Floats:
-        decisions = self.rules.without_limits().decide(rows, self.loss, actions_only=True)
-        return candidate_thresholds(decisions.solution.saving())
+        rules = replace(self.rules.without_limits(), uncertainty=False)
+        return candidate_thresholds(rules.decide(rows, self.loss).solution.saving())
 
     def _summarise(self, assess: bool) -> TrainingSummary:
         """What a file keeps in place of the training rows."""
@@ -448,7 +448,7 @@ class Policy(Result):
 
     def _decide_held_out(self, batch: int | None) -> Decisions:
         order = self.rows.compared.order_of_arrival()
-        return self.rules.decide_held_out(
+        return replace(self.rules, uncertainty=False).decide_held_out(
             self.rows.held_out_rows, self.rows.final, self.loss, order, batch
         )
 
