@@ -161,7 +161,7 @@ def choose_alone(
         draws, notes = draws_under_limits(problem.on_loss_scale, limits)
         findings += notes
     errors = len(limited) <= _FEW_OPTIONS or not (budget or of_total)
-    doubts = rules.uncertainty or rules.min_p_best is not None
+    doubts = rules.uncertainty or rules.min_p_best is not None or bool(draws)
     options, by_draw = option_table(problem, cost, limited, draws, errors=errors, uncertain=doubts)
     require_best_action(predictive.index, options, cost is not None)
     solution = first_choices(problem, options, cost, rules.min_p_best, rules.abstain_outside)
