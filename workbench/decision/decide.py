@@ -87,6 +87,7 @@ class DecisionRules:
     abstain_outside: bool = False
     budget: Budget | None = None
     prices: Prices | None = None
+    uncertainty: bool = True  # False leaves p_best and mcse NaN, for callers that read neither.
 
 
 def decide_rows(
@@ -160,7 +161,8 @@ def choose_alone(
         draws, notes = draws_under_limits(problem.on_loss_scale, limits)
         findings += notes
     errors = len(limited) <= _FEW_OPTIONS or not (budget or of_total)
-    options, by_draw = option_table(problem, cost, limited, draws, errors=errors)
+    doubts = rules.uncertainty or rules.min_p_best is not None or bool(draws)
+    options, by_draw = option_table(problem, cost, limited, draws, errors=errors, uncertain=doubts)
     require_best_action(predictive.index, options, cost is not None)
     solution = first_choices(problem, options, cost, rules.min_p_best, rules.abstain_outside)
     slack = dict.fromkeys([*caps, *[BUDGET] * (budget is not None)], 0.0)
