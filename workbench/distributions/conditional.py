@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, cast
 
 import numpy as np
 
-from workbench.core.arrays import Floats, Rng
+from workbench.core.arrays import Floats, Rng, draws_adjacent
 from workbench.core.errors import WorkbenchError
 from workbench.numerics.integration.quadrature import (
     IntegratedDensity,
@@ -59,6 +59,8 @@ class ClassDistribution:
 
         ``costs`` is actions × rows × classes, or has one row that serves for all.
         """
+        if draws_adjacent(self._values):
+            return (costs.swapaxes(0, 1) @ self._values.transpose(1, 2, 0)).transpose(1, 2, 0)
         if costs.shape[1] > 1:
             return np.asarray(np.einsum("ark,drk->adr", costs, self._values, optimize=True))
         flat = self._values.reshape(-1, costs.shape[2])
@@ -75,7 +77,7 @@ class BinaryDistribution(ClassDistribution):
 
     @property
     def probabilities(self) -> Floats:
-        return np.stack([1 - self._values, self._values], axis=-1)
+        return np.stack([1 - self._values.T, self._values.T]).T
 
     def mean_probabilities(self, average: ArrayFunction) -> Floats:
         second = average(self._values)

@@ -4,32 +4,44 @@ import math
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, draws_adjacent
 
 # Draws are summed in about this many batches, which measure a variance to within about 12%.
 _BATCHES = 128
 _LEAST_BATCH, _LEAST_DRAWS = 4, 64  # Judgements: below these, there is too little to measure.
 _NOISE_LIMIT = 2.5  # In standard errors. About 1% of independent series pass it.
+_LEAST_SPREAD = 1e-6  # A sum of squares may lose 6 of its 16 digits when it is centred.
 
 
-def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) -> Floats:
-    """The variance of each column's sum, from centred terms that are draws × columns.
+def variance_of_sum(
+    terms: Floats, assumed: Floats | float, *, ordered: bool, mean: Floats | None = None
+) -> Floats:
+    """The variance of each column's sum, from terms that are draws × columns.
 
-    It is the sum of squares times the autocorrelation time. That is the ``assumed`` one, unless the
-    draws are ``ordered`` as sampled and show a longer one. Chains may follow one another: any that
-    disagree then count as a long autocorrelation.
+    They are centred, unless their ``mean`` is given. The variance is the sum of squares times the
+    autocorrelation time. That is the ``assumed`` one, unless the draws are ``ordered`` as sampled
+    and show a longer one. Chains may follow one another: any that disagree then count as a long
+    autocorrelation.
     """
-    squares = np.einsum("dc,dc->c", terms, terms)
+    squares = _sum_of_squares(terms)
+    if mean is not None:  # Centring the sums, and not the terms, saves a copy of them.
+        whole, squares = squares, squares - len(terms) * mean**2
+        if (cancelled := ~(squares > _LEAST_SPREAD * whole)).any():
+            terms, mean = terms - np.where(cancelled, mean, 0), np.where(cancelled, 0, mean)
+            squares = _sum_of_squares(terms) - len(terms) * mean**2
     variance = np.asarray(squares * assumed)
     if not ordered or len(terms) < _LEAST_DRAWS:
         return variance
     size = max(_LEAST_BATCH, len(terms) // _BATCHES)
     count = len(terms) // size
-    sums = np.ones(size) @ terms[: count * size].reshape(count, size, -1)
+    batches, ones = terms[: count * size].reshape(count, size, -1), np.ones(size)
+    sums = (batches.transpose(2, 0, 1) @ ones).T if draws_adjacent(terms) else ones @ batches
+    if mean is not None:
+        sums -= size * mean
     limit = 1 + _NOISE_LIMIT * math.sqrt(2 / count)
     # Batch means are cheap, but see no autocorrelation that lasts longer than a batch.
     screen = limit * np.minimum(variance, squares * size / 2)
-    if (suspect := np.einsum("bc,bc->c", sums, sums) > screen).any():
+    if (suspect := _sum_of_squares(sums) > screen).any():
         measured = _initial_sequence_variance(sums[:, suspect]) * len(terms) / (count * size)
         variance[suspect] = np.where(
             measured > limit * variance[suspect], measured, variance[suspect]
@@ -40,11 +52,17 @@ def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) ->
 def autocorrelation_time(draws: Floats, assumed: float) -> Floats:
     """How many ordered draws of each column are worth one independent draw, as above."""
     terms = draws - draws.mean(axis=0)
-    squares = np.einsum("dc,dc->c", terms, terms)
+    squares = _sum_of_squares(terms)
     # What rounding leaves of a constant is no autocorrelation.
     varies = squares > 1e-20 * len(draws) * draws[0] ** 2
     ratio = variance_of_sum(terms, assumed, ordered=True) / np.where(varies, squares, 1)
     return np.where(varies, ratio, assumed)
+
+
+def _sum_of_squares(terms: Floats) -> Floats:
+    if draws_adjacent(terms):
+        return np.asarray(np.vecdot(terms.T, terms.T))
+    return np.asarray(np.einsum("dc,dc->c", terms, terms))
 
 
 def _initial_sequence_variance(terms: Floats) -> Floats:

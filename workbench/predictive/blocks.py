@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
-from typing import Any, Literal
+from functools import cache, cached_property, reduce
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.findings import Findings
-from workbench.distributions.conditional import Conditional, broadcast_parameters
+from workbench.distributions.conditional import ClassDistribution, Conditional, broadcast_parameters
 from workbench.numerics.autocorrelation import autocorrelation_time
 from workbench.numerics.integration.log_integral import LogIntegral
-from workbench.parallel.threads import block_slices
+from workbench.parallel.threads import BLOCK_CELLS, WIDE_BLOCK_CELLS, block_slices
 
 type Drawn = Literal["outcome", "mean"]
 
@@ -38,9 +38,21 @@ class ModelDraws:
     def average(self, values: Floats) -> Floats:
         """The posterior mean of ``values``, which is draws × rows × anything."""
         if self.weights is None:
-            return np.asarray(values[0] if len(values) == 1 else values.mean(axis=0))
+            if values.dtype == bool:  # Short integers are summed far faster than floats.
+                counts = values.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(values)))
+                return np.asarray(counts / len(values))
+            return np.asarray(values[0] if len(values) == 1 else values.sum(axis=0) / len(values))
+        mean = np.einsum("dr,dr...->r...", self.weights, values)
+        if not np.isnan(mean).any():
+            return np.asarray(mean)
+        # An infinite value of weight 0 counts for nothing.
         weights = self.weights.reshape(self.weights.shape + (1,) * (values.ndim - 2))
         return np.asarray((weights * np.where(weights > 0, values, 0)).sum(axis=0))
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        """The posterior mean of the class probabilities, rows × classes."""
+        return cast(ClassDistribution, self.dist).mean_probabilities(self.average)
 
     def thin(self, most: int) -> "ModelDraws":
         """Thin to at most so many draws, by stratified resampling in proportion to weight.
@@ -206,8 +218,7 @@ class RowBlock:
 
     def probabilities(self) -> Floats:
         """The predictive class probabilities, rows × classes."""
-        pairs = zip(self.dists, self.parts, strict=True)
-        return self.average_models([dist.mean_probabilities(part.average) for dist, part in pairs])
+        return self.average_models([part.probabilities for part in self.parts])
 
     def thin(self, most: int) -> "RowBlock":
         """The same rows with at most so many draws of each model."""
@@ -227,11 +238,15 @@ def fold_groups(components: Sequence[ModelComponent], n_rows: int) -> list[Ints]
 
 
 def cut_into_blocks(
-    components: Sequence[ModelComponent], n_rows: int, n_classes: int, width: int
+    components: Sequence[ModelComponent], n_rows: int, n_classes: int, width: int, wide: bool
 ) -> Iterator[Ints]:
-    """The row positions of blocks that each fit a core's cache and lie within one fold."""
+    """The row positions of blocks that each fit the processor's cache and lie within one fold.
+
+    Blocks may be ``wide`` for work that passes over the draws only a few times.
+    """
     draws = max(component.draws for component in components)
     # The floor keeps blocks small enough for a quadrature grid where draws are few.
     cells = max(draws * max(1, n_classes // 2), width, 8 if n_classes else 64)
+    room = min(WIDE_BLOCK_CELLS, BLOCK_CELLS * max(1, draws // 64)) if wide else BLOCK_CELLS
     for rows in fold_groups(components, n_rows):
-        yield from (rows[span] for span in block_slices(len(rows), cells))
+        yield from (rows[span] for span in block_slices(len(rows), cells, room))

@@ -26,6 +26,8 @@ from workbench.predictive.joint_draws import MOST_DRAWS, JointDraws, draws_array
 from workbench.predictive.recodings import RecodedOutcome
 
 _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows are evaluated.
+# To broadcast, NumPy copies runs that are shorter than its buffer, which takes thrice as long.
+_BUFFER_CELLS = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -411,7 +413,7 @@ class Predictive:
     @cached_property
     def probability_matrix(self) -> Floats:
         """Internal: ``probabilities`` as an array, computed once and not to be changed."""
-        return self.map_rows(RowBlock.probabilities)
+        return self.map_rows(RowBlock.probabilities, wide=True)
 
     @property
     def batch_index(self) -> pd.Index:
@@ -526,10 +528,12 @@ class Predictive:
             incomplete=None,
         )
 
-    def map_rows(self, work: Callable[[RowBlock], Floats], width: int = 1) -> Floats:
+    def map_rows(
+        self, work: Callable[[RowBlock], Floats], width: int = 1, *, wide: bool = False
+    ) -> Floats:
         """Internal: run ``work`` on every block, and join its results in the rows' order."""
         result = None
-        for rows, values in self.map_blocks(work, width):
+        for rows, values in self.map_blocks(work, width, wide=wide):
             if result is None:
                 result = np.empty((len(self), *values.shape[1:]), values.dtype)
             result[rows] = values
@@ -537,20 +541,23 @@ class Predictive:
         return result
 
     def map_blocks[R](
-        self, work: Callable[[RowBlock], R], width: int = 1
+        self, work: Callable[[RowBlock], R], width: int = 1, *, wide: bool = False
     ) -> Iterator[tuple[Ints, R]]:
         """Internal: run ``work`` on the blocks in threads, and give each one's rows and result.
 
-        ``width`` is the number of array cells that ``work`` needs for a row.
+        ``width`` is the number of array cells that ``work`` needs for a row. ``wide`` is as for
+        ``cut_into_blocks``.
         """
 
         def run(rows: Ints) -> tuple[Ints, R]:
             # Infinite moments and empty tails are answers here, which the callers look for.
             with np.errstate(all="ignore"):
+                if wide:
+                    np.setbufsize(_BUFFER_CELLS)  # Until the end of the errstate.
                 return rows, work(self.block(rows))
 
         components = [c for own in (self, *self.by_action.values()) for c in own.components]
-        blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width)
+        blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width, wide)
         return thread_map(run, blocks)
 
     def block(self, rows: Ints) -> RowBlock:

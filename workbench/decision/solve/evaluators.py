@@ -216,7 +216,7 @@ class ClosedFormEvaluator(NumberEvaluator):
 
 def posterior_mean(part: ModelDraws, values: Floats) -> Floats:
     """Average actions × draws × rows over the draws."""
-    return part.average(np.moveaxis(values, 0, -1)).T
+    return part.average(values.transpose(1, 2, 0)).T
 
 
 def class_losses_by_draw(costs: Floats, block: RowBlock, risk: RiskMeasure) -> LossesByModel:
@@ -226,7 +226,8 @@ def class_losses_by_draw(costs: Floats, block: RowBlock, risk: RiskMeasure) -> L
     the objective from the mean probabilities towards that draw's (Hampel, 1974).
     """
     if risk is NEUTRAL:
-        return mix_expected_losses(block, [dist.expected_costs(costs) for dist in block.dists])
+        means = [np.vecdot(costs, part.probabilities) for part in block.parts]
+        return mix_expected_losses(block, [x.expected_costs(costs) for x in block.dists], means)
     overall = block.probabilities()
     objective, models = risk.evaluate(costs, overall), []
     for part, dist in zip(block.parts, block.dists, strict=True):
@@ -238,10 +239,15 @@ def class_losses_by_draw(costs: Floats, block: RowBlock, risk: RiskMeasure) -> L
     return models, objective
 
 
-def mix_expected_losses(block: RowBlock, by_model: list[Floats]) -> LossesByModel:
-    """Average each model's expected losses (actions × draws × rows) over draws, then models."""
-    pairs = zip(block.parts, by_model, strict=True)
-    models = [LossByDraw(part, x, x, posterior_mean(part, x)) for part, x in pairs]
+def mix_expected_losses(
+    block: RowBlock, by_model: list[Floats], means: list[Floats] | None = None
+) -> LossesByModel:
+    """Average each model's expected losses (actions × draws × rows) over draws, then models.
+
+    ``means`` are the averages over the draws, where they are known already.
+    """
+    means = means or list(map(posterior_mean, block.parts, by_model))
+    models = list(map(LossByDraw, block.parts, by_model, by_model, means))
     return models, block.average_models([model.marginal.T for model in models]).T
 
 

@@ -132,18 +132,19 @@ def _block_options(
     uncapped = objective[:count].copy() if capped else objective[:count]
     uncapped[capped] = np.inf
     fixed = capped + [count] * (abstain is not None)
-    options = np.stack([uncapped.argmin(axis=0), *(np.full(rows, position) for position in fixed)])
-    own = np.take_along_axis(objective, options, axis=0)
-    own[0] = np.take_along_axis(uncapped, options[:1], axis=0)
-    best = objective.argmin(axis=0)
+    options, each = np.empty((1 + len(fixed), rows), int), np.arange(rows)
+    options[0], options[1:].T[:] = uncapped.argmin(axis=0), fixed
+    own = objective[options, each]
+    own[0] = uncapped[options[0], each]
+    best = objective.argmin(axis=0) if fixed else options[0]
     rivals = np.where(options == best, _runner_up(objective, best), best)
     listed = problem.bound.actions is not None
     return {
         "action": options if listed else np.where(options == count, np.nan, scores.actions[0]),
         "runner_up": rivals,
-        "expected": np.take_along_axis(expected, options, axis=0),
+        "expected": expected[options, each],
         "objective": own,
-        "margin": np.where(rivals < 0, np.nan, np.take_along_axis(objective, rivals, axis=0) - own),
+        "margin": np.where(rivals < 0, np.nan, objective[rivals, each] - own),
         "unsolved": scores.unsolved,
         "infinite": ~np.isfinite(scores.values.expected).all(axis=0),
         "simulated": scores.evaluator.simulated,
@@ -156,7 +157,7 @@ def _runner_up(objective: Floats, option: Ints) -> Ints:
     if len(objective) == 1:
         return np.full(len(option), -1)
     others = objective.copy()
-    np.put_along_axis(others, option[None], np.inf, axis=0)
+    others[option, np.arange(len(option))] = np.inf
     rival = others.argmin(axis=0)
     return np.where(rival == option, 1, rival)
 
@@ -189,7 +190,7 @@ def _uncertainty_fields(
     by_draw = block_costs(uncertainty, draws, options[0], capped, cost, tolerance) if draws else {}
     if draws:  # Models that disagree about a number don't keep the same action.
         by_draw["keeps_action"][-len(draws) :] &= np.logical_not(apart)
-    mcse = np.stack([uncertainty.mcse(c) for c in contrasts]) if errors else np.full(1, np.nan)
+    mcse = np.array([uncertainty.mcse(c) for c in contrasts]) if errors else np.full(1, np.nan)
     return by_draw | {
         "mcse": np.where(rivals < 0, np.nan, mcse),
         "p_best": np.where(np.isfinite(exact.min(axis=0)), p_best, np.nan),

@@ -91,9 +91,11 @@ class DecisionProblem:
             return self.on_loss_scale.map_blocks(work, max(nodes, draws) * actions // 2)
         if self.on_loss_scale.classes is not None:
             draws = max(component.draws for component in self.on_loss_scale.components)
-            simple = self.risk is NEUTRAL and all(len(p) == 1 for p in self.bound.parameters)
-            each = actions * (1 if simple else len(self.on_loss_scale.classes))
-            return self.on_loss_scale.map_blocks(work, max(each, each * draws // 4))
+            neutral, classes = self.risk is NEUTRAL, len(self.on_loss_scale.classes)
+            simple = neutral and all(len(p) == 1 for p in self.bound.parameters)
+            by_row, by_draw = (actions * (1 if same else classes) for same in (simple, neutral))
+            width = max(by_row, by_draw * draws // 4)
+            return self.on_loss_scale.map_blocks(work, width, wide=neutral)
         with np.errstate(all="ignore"):
             first = self.on_loss_scale.block(np.zeros(1, int))
             exact = ClosedFormEvaluator | LinearEvaluator | HorizonEvaluator

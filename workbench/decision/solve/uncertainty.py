@@ -4,14 +4,14 @@ Throughout, ``options`` (options × rows) holds positions among the actions, wit
 ``tol`` is each row's rounding error, within which objectives are tied.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.arrays import Bools, Floats, Ints, draws_adjacent
 from workbench.decision.solve.evaluators import LossByDraw, posterior_mean
 from workbench.numerics.autocorrelation import variance_of_sum
 from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
@@ -52,39 +52,43 @@ class DecisionUncertainty:
         """The posterior probability that each option is best given the model and parameters."""
         by_model = []
         for model in self.models:
-            least = model.values.min(axis=0) + tol
+            least = model.values.min(axis=0)
+            least += tol
             cut = least if abstain is None else np.minimum(least, abstain + tol)
-            best = model.values <= cut
+            chances = posterior_mean(model.part, model.values <= cut)
             if abstain is not None:
-                best = np.concatenate([best, (abstain + 2 * tol < least)[None]])
-            by_model.append(posterior_mean(model.part, best).T)
-        return np.take_along_axis(self.block.average_models(by_model).T, options, axis=0).clip(0, 1)
+                chances = np.vstack([chances, model.part.average(abstain + 2 * tol < least)])
+            by_model.append(chances.T)
+        return self.block.average_models(by_model)[np.arange(len(tol)), options].clip(0, 1)
 
     def mcse(self, contrast: Floats) -> Floats:
         """The Monte Carlo error of Σ contrast · objective. The contrast is actions × rows."""
+        combined = (_combine(contrast, model.influence) for model in self.models)
+        pairs = zip(combined, self.models, strict=True)
+        return self._mcse_of_mean((x, model.part.average(x)) for x, model in pairs)
+
+    def _mcse_of_mean(self, by_model: Iterable[tuple[Floats, Floats]]) -> Floats:
+        """The error of a mean over models and draws, from each model's values and their mean."""
         variance = np.zeros(len(self.block.rows))
-        for position, model in enumerate(self.models):
-            values = np.einsum("or,odr->dr", contrast, model.influence)
-            if not np.isfinite(values).all():
-                used = np.where(contrast[:, None] != 0, model.influence, 0)
-                values = np.einsum("or,odr->dr", contrast, used)
-            error = self._variance_of_mean(values, position)
+        for position, (values, mean) in enumerate(by_model):
+            error = self._variance_of_mean(values, mean, position)
             share = self.block.shares[position]
             variance += np.where(share > 0, share**2 * error, 0)
         return np.sqrt(variance)
 
-    def _variance_of_mean(self, values: Floats, position: int) -> Floats:
+    def _variance_of_mean(self, values: Floats, mean: Floats, position: int) -> Floats:
         """The variance of a mean over all of a model's draws, from values at those in use."""
         used, full = self.models[position].part, self.block.parts[position]
         component, draws = self.components[position], full.dist.shape[0]
-        terms = values - used.average(values)
         if used.kept is not None:
             weights = 1 / draws if full.weights is None else full.weights[used.kept]
-            return np.asarray(used.average(weights * terms**2) * self._times[position])
-        if full.weights is not None:
-            terms = np.where(full.weights > 0, terms * full.weights, 0)
-        variance = variance_of_sum(terms, 1 / component.r_eff, ordered=component.ordered)
-        return variance / draws**2 if full.weights is None else variance
+            return np.asarray(used.average(weights * (values - mean) ** 2) * self._times[position])
+        of_sum = partial(variance_of_sum, assumed=1 / component.r_eff, ordered=component.ordered)
+        if full.weights is None:
+            return of_sum(values, mean=mean) / draws**2
+        terms = values - mean
+        terms *= full.weights
+        return of_sum(terms if full.weights.all() else np.where(full.weights > 0, terms, 0))
 
     @cached_property
     def _times(self) -> list[Floats]:
@@ -94,7 +98,9 @@ class DecisionUncertainty:
 
     def disagree(self, abstain: Floats | None, tol: Floats) -> Bools:
         """Whether no option is best under every model that has some weight."""
-        marginal = np.stack([model.marginal for model in self.models])
+        if len(self.models) == 1:
+            return np.zeros(len(tol), bool)
+        marginal = np.array([model.marginal for model in self.models])
         if abstain is not None:
             sure = np.broadcast_to(abstain, (len(marginal), 1, marginal.shape[2]))
             marginal = np.concatenate([marginal, sure], axis=1)
@@ -141,7 +147,7 @@ class TwoClassUncertainty(DecisionUncertainty):
         base, slopes, models = costs[..., 0], costs[..., 1] - costs[..., 0], []
         for part, dist in zip(block.parts, block.dists, strict=True):
             p = dist.p_second[None]
-            models.append(LossByDraw(part, p, p, base + slopes * part.average(dist.p_second)))
+            models.append(LossByDraw(part, p, p, base + slopes * part.probabilities[:, 1]))
         return cls(block, components, models, base, slopes)
 
     def objectives(self, model: LossByDraw, draws: Ints) -> Floats:
@@ -152,7 +158,7 @@ class TwoClassUncertainty(DecisionUncertainty):
         """The posterior mass of the interval of probabilities in which each option is best."""
         ends = list(zip(*self._best_between(options, abstain, tol), strict=True))
         by_model = [
-            np.column_stack([_chance_between(m.part, m.values[0], *pair) for pair in ends])
+            np.array([m.part.average(_is_between(m.values[0], *pair)) for pair in ends]).T
             for m in self.models
         ]
         return self.block.average_models(by_model).T.clip(0, 1)
@@ -163,27 +169,44 @@ class TwoClassUncertainty(DecisionUncertainty):
 
     @cached_property
     def _probability_mcse(self) -> Floats:
-        return DecisionUncertainty.mcse(self, np.ones((1, len(self.block.rows))))
+        return self._mcse_of_mean((m.values[0], m.part.probabilities[:, 1]) for m in self.models)
 
     def _best_between(
         self, options: Ints, abstain: Floats | None, tol: Floats
     ) -> tuple[Floats, Floats]:
         """The probabilities (options × rows) between which nothing beats each option."""
-        base, slopes, _ = np.broadcast_arrays(self.base, self.slopes, tol)
+        count, rows = len(self.base), np.arange(len(tol))
+        base, slopes = np.zeros((2, count + (abstain is not None), len(rows)))
+        base[:count], slopes[:count] = self.base, self.slopes
         if abstain is not None:
-            base, slopes = np.vstack([base, abstain + 0 * tol]), np.vstack([slopes, 0 * tol])
-        start, slope = (np.take_along_axis(x, options, 0)[:, None] for x in (base, slopes))
+            base[count] = abstain
+        start, slope = base[options, rows][:, None], slopes[options, rows][:, None]
         # Acting wins a tie with abstaining.
-        allowed = np.where(options == len(self.base), np.nextafter(-tol, -1), tol)[:, None]
+        allowed = np.where(options == count, np.nextafter(-tol, -1), tol)[:, None]
         itself = options[:, None] == np.arange(len(base))[:, None]
         room, rise = np.where(itself, 0, base - start + allowed), slope - slopes
         low = np.where(rise < 0, room / rise, np.where((rise == 0) & (room < 0), np.inf, -np.inf))
         return low.max(axis=1), np.where(rise > 0, room / rise, np.inf).min(axis=1)
 
 
-def _chance_between(part: ModelDraws, p: Floats, low: Floats, high: Floats) -> Floats:
-    """The posterior probability that p (draws × rows) lies from ``low`` to ``high``."""
-    inside = (p >= low) & (p <= high)
-    if part.weights is None:
-        return np.asarray(inside.view(np.uint8).sum(axis=0, dtype=np.uint32) / len(p))
-    return part.average(inside)
+def _is_between(p: Floats, low: Floats, high: Floats) -> Bools:
+    """Whether p (draws × rows) lies from ``low`` to ``high``. One pass serves a half-line."""
+    only_high = low == -np.inf
+    inside = p >= np.where(only_high, np.nextafter(high, np.inf), low)
+    if only_high.any():
+        inside ^= only_high
+    if (~only_high & (high < np.inf)).any():
+        inside &= p <= high
+    return inside
+
+
+def _combine(contrast: Floats, values: Floats) -> Floats:
+    """Σ contrast · values over the actions, draws × rows. Unused actions may be infinite."""
+    if draws_adjacent(values[0]):
+        combined = (contrast.T[:, None] @ values.transpose(2, 0, 1))[:, 0].T
+    else:
+        combined = np.einsum("or,odr->dr", contrast, values)
+    if np.isfinite(combined).all():
+        return np.asarray(combined)
+    used = np.where(contrast[:, None] != 0, values, 0)
+    return np.asarray(np.einsum("or,odr->dr", contrast, used))
