@@ -11,7 +11,7 @@ import pandas as pd
 from workbench.core.arrays import Floats
 from workbench.core.labels import as_pandas
 from workbench.predictive.extrapolation import TrainingRange
-from workbench_models.formulas.columns import complete_columns
+from workbench_models.formulas.columns import complete_columns, with_complete_columns
 from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.predictors import Predictors
 from workbench_models.formulas.stored import Label, StoredValue
@@ -63,8 +63,8 @@ class ModelDefinition(ABC):
         self.priors = ModelPriors(recipe.user_priors, summaries, eta_scale)
 
     def select_inputs(self, new: pd.DataFrame) -> pd.DataFrame:
-        """The columns of ``new`` that a prediction needs, which must be complete."""
-        return complete_columns(as_pandas(new), self._input_columns)
+        """The new rows, in which the columns that a prediction needs must be complete."""
+        return with_complete_columns(as_pandas(new), self._input_columns)
 
     def encode_outcome(self, data: pd.DataFrame) -> Floats:
         """Each row's outcome as the model observes it: a number, or a class's code."""

@@ -80,7 +80,7 @@ class Adapter:
     def remember[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute a costly result of this fit once, however many comparisons ask for it."""
         if key not in self._memory:
-            self._memory[key] = compute()
+            self._memory.setdefault(key, compute())  # Threads that race all get the first result.
         result: T = self._memory[key]
         return result
 

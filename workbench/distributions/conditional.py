@@ -81,7 +81,7 @@ class BinaryDistribution(ClassDistribution):
 
     def mean_probabilities(self, average: ArrayFunction) -> Floats:
         second = average(self._values)
-        return np.stack([1 - second, second], axis=-1)
+        return np.array([1 - second, second]).T
 
     def expected_costs(self, costs: Floats) -> Floats:
         first, second = costs[:, None, :, 0], costs[:, None, :, 1]

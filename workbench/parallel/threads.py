@@ -16,9 +16,6 @@ from workbench.parallel.core_budget import budgeted_cores
 
 # A block of this many doubles (1 MiB), and its temporaries, stay in a core's cache.
 BLOCK_CELLS = 2**17
-# So many (8 MiB) stay in the cache that the cores share. As measured, they suit work that has many
-# steps for each block and few for each cell, since those steps hold the GIL.
-WIDE_BLOCK_CELLS = 2**20
 
 _worker = threading.local()
 _limit_lock = threading.Lock()

@@ -8,12 +8,13 @@ from typing import Any, Literal, cast
 import numpy as np
 import pandas as pd
 
-from workbench.core.arrays import Floats, Ints
+from workbench.core.arrays import Floats, Ints, draws_adjacent
 from workbench.core.findings import Findings
 from workbench.distributions.conditional import ClassDistribution, Conditional, broadcast_parameters
 from workbench.numerics.autocorrelation import autocorrelation_time
 from workbench.numerics.integration.log_integral import LogIntegral
-from workbench.parallel.threads import BLOCK_CELLS, WIDE_BLOCK_CELLS, block_slices
+from workbench.parallel.threads import BLOCK_CELLS, block_slices
+from workbench.parallel.wide_blocks import WIDE_BLOCK_CELLS
 
 type Drawn = Literal["outcome", "mean"]
 
@@ -41,7 +42,9 @@ class ModelDraws:
             if values.dtype == bool:  # Short integers are summed far faster than floats.
                 counts = values.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(values)))
                 return np.asarray(counts / len(values))
-            return np.asarray(values[0] if len(values) == 1 else values.sum(axis=0) / len(values))
+            if draws_adjacent(values) and values.dtype == float:
+                return np.asarray(np.einsum("d...->...", values) / len(values))
+            return np.asarray(values[0] if len(values) == 1 else values.mean(axis=0))
         mean = np.einsum("dr,dr...->r...", self.weights, values)
         if not np.isnan(mean).any():
             return np.asarray(mean)
@@ -240,13 +243,13 @@ def fold_groups(components: Sequence[ModelComponent], n_rows: int) -> list[Ints]
 def cut_into_blocks(
     components: Sequence[ModelComponent], n_rows: int, n_classes: int, width: int, wide: bool
 ) -> Iterator[Ints]:
-    """The row positions of blocks that each fit the processor's cache and lie within one fold.
-
-    Blocks may be ``wide`` for work that passes over the draws only a few times.
-    """
+    """The row positions of blocks that each fit the processor's cache and lie within one fold."""
     draws = max(component.draws for component in components)
     # The floor keeps blocks small enough for a quadrature grid where draws are few.
     cells = max(draws * max(1, n_classes // 2), width, 8 if n_classes else 64)
-    room = min(WIDE_BLOCK_CELLS, BLOCK_CELLS * max(1, draws // 64)) if wide else BLOCK_CELLS
+    if wide:  # As measured: each further model or class adds both to the steps and to the arrays.
+        every = sum(component.draws for component in components)
+        cells = max(cells, (draws + every) // 2 * (2 * n_classes if n_classes > 2 else 1))
     for rows in fold_groups(components, n_rows):
-        yield from (rows[span] for span in block_slices(len(rows), cells, room))
+        spans = block_slices(len(rows), cells, WIDE_BLOCK_CELLS if wide else BLOCK_CELLS)
+        yield from (rows[span] for span in spans)

@@ -41,7 +41,7 @@ def mix_predictives(predictives: Mapping[str, Predictive], shares: Any) -> Predi
             share = match_to_rows(share, index, "A model's weight") if np.ndim(share) else share
             weights.extend(np.asarray(share, float) * member.model_weights)
     check_same_classes(members)
-    table = np.stack(np.broadcast_arrays(*weights))
+    table = np.array(np.broadcast_arrays(*weights))
     flags = [member.outside for member in members.values() if member.outside is not None]
     first = next(iter(members.values()))
     agreed = all(_adjusted_shares(m) == _adjusted_shares(first) for m in members.values())
@@ -115,8 +115,10 @@ def join_inputs(members: list[Predictive]) -> pd.DataFrame | None:
     frames = [member.inputs for member in members if member.inputs is not None]
     if not frames:
         return None
-    joined = frames[0].copy(deep=False)
-    for frame in frames[1:]:
-        for column in frame.columns.difference(joined.columns, sort=False):
-            joined[column] = frame[column].array
+    joined, *others = frames
+    for frame in others:
+        if not frame.columns.equals(joined.columns):
+            joined = joined.copy(deep=False)
+            for column in frame.columns.difference(joined.columns, sort=False):
+                joined[column] = frame[column].array
     return joined

@@ -1,6 +1,7 @@
 """New rows, as a data frame or as a mapping from input names to values."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ type RowChange = Callable[[Any], Any]
 
 # Fewer rows than this may match training rows' labels and inputs by chance.
 _FEWEST_RECOGNISED_ROWS = 20
+# pandas builds an index's hash table on first use, and another thread may read it half built.
+_LOOK_UP_LOCK = Lock()
 
 
 def as_frame(new: Any) -> pd.DataFrame:
@@ -93,10 +96,13 @@ def take_new_rows(new: NewData, positions: Ints) -> NewData:
 
 def training_positions(training: pd.Index, new: pd.Index) -> Any:
     """Where new rows' labels lie among the training rows', or None unless they all do."""
-    if new.equals(training) or not training.is_unique:
-        return slice(None)
-    positions = training.get_indexer(new)
-    return positions if len(new) >= _FEWEST_RECOGNISED_ROWS and (positions >= 0).all() else None
+    with _LOOK_UP_LOCK:
+        if new.equals(training) or not training.is_unique:
+            return slice(None)
+        if len(new) < _FEWEST_RECOGNISED_ROWS:
+            return None
+        positions = training.get_indexer(new)
+    return positions if (positions >= 0).all() else None
 
 
 def _mapping_as_frame(new: Mapping[str, Any]) -> pd.DataFrame:

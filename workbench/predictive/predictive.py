@@ -1,6 +1,7 @@
 """``Predictive``: the posterior predictive distribution of each of some rows."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from workbench.display.result import View
 from workbench.display.tables import Table
 from workbench.distributions.conditional import ClassDistribution
 from workbench.parallel.threads import thread_map
+from workbench.parallel.wide_blocks import FEWEST_WIDE_DRAWS, wide_block
 from workbench.predictive import plots, summaries, supplied
 from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock, cut_into_blocks
 from workbench.predictive.incomplete_rows import IncompleteRows
@@ -26,8 +28,6 @@ from workbench.predictive.joint_draws import MOST_DRAWS, JointDraws, draws_array
 from workbench.predictive.recodings import RecodedOutcome
 
 _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows are evaluated.
-# To broadcast, NumPy copies runs that are shorter than its buffer, which takes thrice as long.
-_BUFFER_CELLS = 1024
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -545,18 +545,17 @@ class Predictive:
     ) -> Iterator[tuple[Ints, R]]:
         """Internal: run ``work`` on the blocks in threads, and give each one's rows and result.
 
-        ``width`` is the number of array cells that ``work`` needs for a row. ``wide`` is as for
-        ``cut_into_blocks``.
+        ``width`` is the number of array cells that ``work`` needs for a row. ``wide`` says that it
+        passes over the draws only a few times, and so suits wide blocks.
         """
 
         def run(rows: Ints) -> tuple[Ints, R]:
             # Infinite moments and empty tails are answers here, which the callers look for.
-            with np.errstate(all="ignore"):
-                if wide:
-                    np.setbufsize(_BUFFER_CELLS)  # Until the end of the errstate.
+            with np.errstate(all="ignore"), wide_block() if wide else nullcontext():
                 return rows, work(self.block(rows))
 
         components = [c for own in (self, *self.by_action.values()) for c in own.components]
+        wide = wide and max(component.draws for component in components) >= FEWEST_WIDE_DRAWS
         blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width, wide)
         return thread_map(run, blocks)
 
@@ -565,5 +564,6 @@ class Predictive:
         if each := tuple(own.block(rows) for own in self.by_action.values()):
             longest = max(each, key=lambda own: sum(dist.shape[0] for dist in own.dists))
             return replace(longest, by_action=each)
-        shares = np.broadcast_to(self.model_weights, (len(self.components), len(self)))[:, rows]
+        weights = self.model_weights
+        shares = weights[:, rows] if weights.shape[1] > 1 else weights.repeat(len(rows), axis=1)
         return RowBlock(rows, tuple(c.draws_for(rows) for c in self.components), shares)

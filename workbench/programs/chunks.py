@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from workbench.parallel.threads import block_slices, thread_map
+from workbench.parallel.threads import BLOCK_CELLS, block_slices, thread_map
+from workbench.parallel.wide_blocks import WIDE_BLOCK_CELLS, in_wide_block
 from workbench.programs.points import UnequalShapes
 from workbench.programs.program import Program
 
@@ -25,7 +27,8 @@ class BoundProgram:
 
     def __call__(self, *others: Any) -> list[Any]:
         """The outputs. Those that are batched have every point, or one if all are alike."""
-        program, inputs = self.program, [*self.known, *others]
+        program, wide = self.program, in_wide_block()
+        inputs = [*(self._known_by_columns if wide else self.known), *others]
         flags = program.batched_inputs
         points = max(map(len, compress(inputs, flags)), default=1)
 
@@ -39,7 +42,9 @@ class BoundProgram:
             sizes = [1]
             run(slice(1), sizes)
             self._widths[key] = max(sizes)
-        chunks = block_slices(points, self._widths.get(key, 1))
+        chunks = block_slices(
+            points, self._widths.get(key, 1), 2 * WIDE_BLOCK_CELLS if wide else BLOCK_CELLS
+        )
         if len(chunks) < 2:
             return program(*inputs)
         if len(chunks) > max(_CHUNKS_WORTH_A_COPY, points / 3):
@@ -59,6 +64,12 @@ class BoundProgram:
         """The outputs, each with a leading axis for the points, of length 1 if it has no other."""
         pairs = zip(self(*others), self.program.batched, strict=True)
         return [x if batched else np.asarray(x)[None] for x, batched in pairs]
+
+    @cached_property
+    def _known_by_columns(self) -> list[Any]:
+        """The same values with their points adjacent, as a wide block keeps them."""
+        pairs = zip(self.known, self.program.batched_inputs, strict=False)
+        return [np.asfortranarray(x) if flag else x for x, flag in pairs]
 
 
 def bind(program: Program, values: Mapping[int, Any]) -> BoundProgram:

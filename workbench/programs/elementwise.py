@@ -1,7 +1,7 @@
 """The elementwise functions that NumPy and SciPy lack, or do too slowly."""
 
 from collections.abc import Collection
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 from scipy import special
@@ -9,16 +9,20 @@ from scipy import special
 from workbench.core.arrays import Floats
 from workbench.programs.points import Step
 
+_LOG2_E = 1 / np.log(2)
 
-def fold(*values: Floats, function: Step) -> Floats:
+
+def fold(*values: Floats, function: Step, **out: Floats | None) -> Floats:
     """A function of two values, such as a sum, applied to more."""
-    return reduce(function, values)
+    return reduce(partial(function, **out), values)
 
 
-def promote(*values: Floats, function: Step, positions: Collection[int], dtype: str) -> Floats:
+def promote(
+    *values: Floats, function: Step, positions: Collection[int], dtype: str, **out: Floats | None
+) -> Floats:
     """A function, with the values at some positions first cast to its own dtype."""
     cast = (np.asarray(x, dtype) if i in positions else x for i, x in enumerate(values))
-    result: Floats = function(*cast)
+    result: Floats = function(*cast, **out)
     return result
 
 
@@ -68,11 +72,12 @@ def softplus(x: Floats) -> Floats:
     return work
 
 
-def sigmoid(x: Floats) -> Floats:
-    work = np.asarray(np.negative(x))
-    np.exp(work, out=work)
+def sigmoid(x: Floats, out: Floats | None = None) -> Floats:
+    # As measured, exp2 is a little faster than exp, and divide twice as fast as reciprocal.
+    work = np.asarray(np.multiply(x, -_LOG2_E, out=out))
+    np.exp2(work, out=work)
     work += 1.0
-    return np.reciprocal(work, out=work)
+    return np.divide(1.0, work, out=work)
 
 
 def clip(x: Floats, low: Floats, high: Floats) -> Floats:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.core.arrays import Floats, Ints
+from workbench.parallel.wide_blocks import in_wide_block
 from workbench.programs.points import Flags, broadcast_points, pad_axes
 
 # For each axis, the position of the value that indexes it, or a slice of such positions.
@@ -41,7 +42,12 @@ def join(*parts: Floats, axis: int, batched: Flags) -> Floats:
     """Concatenate."""
     if not any(batched):
         return np.concatenate(parts, axis)
-    return np.concatenate(broadcast_points(parts, batched), axis + 1)
+    whole = broadcast_points(parts, batched)
+    if not in_wide_block():
+        return np.concatenate(whole, axis + 1)
+    size = list(whole[0].shape)
+    size[axis + 1] = sum(x.shape[axis + 1] for x in whole)
+    return np.concatenate(whole, axis + 1, out=np.empty(size, np.result_type(*whole), order="F"))
 
 
 def make_vector(*parts: Floats, dtype: str, batched: Flags) -> Floats:
@@ -74,7 +80,8 @@ def index(x: Floats, *at: Any, places: IndexPlaces, lead: int) -> Any:
     if not lead:
         return x[_indexes(at, places)]
     # With the points last, no rule of advanced indexing can move them.
-    return np.moveaxis(np.moveaxis(x, 0, -1)[_indexes(at, places)], -1, 0)
+    picked = x.transpose(*range(1, x.ndim), 0)[_indexes(at, places)]
+    return picked.transpose(-1, *range(picked.ndim - 1))
 
 
 def update(
@@ -104,6 +111,8 @@ def _indexes(values: Sequence[Any], places: IndexPlaces) -> tuple[Any, ...]:
 
 def matmul(a: Floats, b: Floats) -> Floats:
     """The matrix product, with many matrix-vector products done as one."""
+    if a.ndim == 2 and b.ndim == 3 and in_wide_block():
+        return np.asarray(a @ np.ascontiguousarray(b.T)).T
     if a.ndim == 2 and b.ndim == 3 and b.shape[-1] == 1:
         return np.asarray(b[..., 0] @ a.T)[..., None]
     if a.ndim == 3 and b.ndim == 2:

@@ -3,14 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from workbench.programs.points import Step, UnequalShapes, point_by_point, stack_points
-
-type Slots = Sequence[int]
-type Instruction = tuple[Step, Slots, Slots]  # A step, the slots that it reads, and that it writes.
+from workbench.parallel.wide_blocks import in_wide_block
+from workbench.programs.buffers import Instruction as Instruction
+from workbench.programs.buffers import Slots as Slots
+from workbench.programs.buffers import output_buffer, spare_slots
+from workbench.programs.points import UnequalShapes, point_by_point, stack_points
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +80,15 @@ class Program:
 
     def _run(self, inputs: Sequence[Any], sizes: list[int] | None) -> list[Any]:
         memory = {**self.constants, **dict(zip(self.inputs, inputs, strict=True))}
+        spares = self._spare if in_wide_block() else repeat(None)
+        plan = zip(self.instructions, self._freed, spares, strict=False)
         with np.errstate(all="ignore"):
-            for (step, reads, writes), freed in zip(self.instructions, self._freed, strict=True):
-                result = step(*[memory[slot] for slot in reads])
+            for (step, reads, writes), freed, spare in plan:
+                values = [memory[slot] for slot in reads]
+                if spare is None or writes[0] not in self.batched_slots:
+                    result = step(*values)
+                else:
+                    result = step(*values, out=output_buffer(values, [memory[x] for x in spare]))
                 for slot, value in zip(writes, result if writes[1:] else (result,), strict=True):
                     memory[slot] = value
                     if sizes is not None and slot in self.batched_slots:
@@ -88,6 +96,10 @@ class Program:
                 for slot in freed:
                     memory[slot] = None
         return [memory[slot] for slot in self.outputs]
+
+    @cached_property
+    def _spare(self) -> list[Slots | None]:
+        return spare_slots(self.instructions, self.outputs)
 
     @cached_property
     def _freed(self) -> list[list[int]]:

@@ -136,7 +136,7 @@ class ModelAverage(Result):
 
     def members(self) -> dict[str, Adapter]:
         """Internal. The models that have weight. One that can't predict is refused."""
-        members = {name: self.models[name] for name in self.weights.index[self.weights > 0]}
+        members = {name: self.models[name] for name, weight in self.weights.items() if weight > 0}
         for model in members.values():
             require(model, FittedModel, "prediction")
         return members

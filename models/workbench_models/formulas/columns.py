@@ -25,7 +25,7 @@ def column_names(data: object) -> list[str]:
         raise WorkbenchError(
             f"A formula reads its columns from a DataFrame, not {type(data).__name__}."
         )
-    return [str(name) for name in data.columns]
+    return [str(name) for name in data.columns.tolist()]
 
 
 def require_columns(data: pd.DataFrame, names: Sequence[str]) -> list[int]:
@@ -43,20 +43,28 @@ def require_columns(data: pd.DataFrame, names: Sequence[str]) -> list[int]:
 
 def complete_columns(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """The named columns, which must have at least one row and no missing value."""
-    positions = require_columns(data, names)
-    if len(data) == 0:
+    frame = data.take(require_columns(data, names), axis="columns")
+    return _require_complete(frame.set_axis(list(names), axis="columns"), names)
+
+
+def with_complete_columns(data: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """The same, but other columns may stay: pandas is slow to leave them out."""
+    require_columns(data, names)
+    if all(name in data.columns for name in names) and data.columns.nlevels == 1:
+        return _require_complete(data, names)
+    return complete_columns(data, names)
+
+
+def _require_complete(frame: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    if len(frame) == 0:
         raise WorkbenchError("The data have no rows.")
-    frame = data.iloc[:, positions].set_axis(list(names), axis="columns")
-    gaps = [
-        f"{name!r} in {describe_rows(frame.index[missing])}"
-        for name in names
-        if (missing := frame[name].isna().to_numpy()).any()
-    ]
+    gaps = {name: rows for name in names if (rows := pd.isna(frame[name].values)).any()}
     if gaps:
+        places = [f"{name!r} in {describe_rows(frame.index[rows])}" for name, rows in gaps.items()]
         raise WorkbenchError(
-            f"Values are missing from column {'; '.join(gaps[:10])}. Fill them in or leave those "
+            f"Values are missing from column {'; '.join(places[:10])}. Fill them in or leave those "
             'rows out. In fitting, missing="drop" leaves them out of every model alike.',
-            missing=frame.columns[frame.isna().any()],
+            missing=list(gaps),
         )
     return frame
 
@@ -71,8 +79,11 @@ def finite_numbers(column: pd.Series, if_labels: str = "Convert them to numbers.
 
     ``if_labels`` is the advice for a column that holds nothing but words.
     """
-    check_real(column, f"Column {column.name!r}")
-    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        values = column.to_numpy(float)
+    else:
+        check_real(column, f"Column {column.name!r}")
+        values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := ~np.isfinite(values)).any():
         texts = column[bad].astype(str)
         is_labels = np.isnan(values).all() and not texts.str.fullmatch(_NUMBER_AS_TEXT).any()
@@ -92,7 +103,7 @@ def has_safe_scale(values: Floats) -> bool:
 def evaluate_rows(node: Node, frame: pd.DataFrame) -> Floats:
     """An expression's value on each row, which must be finite."""
     value = evaluate_expression(node, lambda name: finite_numbers(frame[name]))
-    values = np.broadcast_to(value, len(frame))
+    values = np.asarray(value) if np.ndim(value) else np.full(len(frame), value)
     if (bad := ~np.isfinite(values)).any():
         raise WorkbenchError(
             f"{node} is undefined or infinite in {describe_rows(frame.index[bad])}. Correct the "

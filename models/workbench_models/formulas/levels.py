@@ -60,7 +60,7 @@ def level_codes(levels: Sequence[Label], column: pd.Series) -> Ints:
         labels = [respelt.get(label, label) for label in labels]
     codes = {level: code for code, level in enumerate(levels)}
     spellings_by_value: dict[Label | None, list[Label]] = {}
-    for level in levels:
+    for level in levels if any(label not in codes for label in labels) else ():
         if isinstance(level, str):
             spellings_by_value.setdefault(_parse_text(level), []).append(level)
 
@@ -119,7 +119,7 @@ def level_position(label: object, levels: Sequence[Label], role: str) -> int:
 def _factorize(column: pd.Series) -> tuple[Ints, list[Label]]:
     """Each row's position among the column's distinct labels, and those labels."""
     try:
-        rows, values = pd.factorize(column)
+        rows, values = pd.factorize(column.array)
     except TypeError as error:
         raise WorkbenchError(f"Column {column.name!r} must hold one label a row.") from error
     return rows, [as_label(value) for value in values.to_numpy()]

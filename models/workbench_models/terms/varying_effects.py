@@ -75,9 +75,16 @@ class _Grouping:
     def codes(self, frame: pd.DataFrame) -> Ints:
         """Each row's group. A group that is new gets a code of its own, past the known ones."""
         codes = [level_codes(levels, frame[name]) for name, levels in self._levels.items()]
+        if (known := self._known_groups(codes)) is not None:
+            return known
         # Groups are numbered as they first appear, so the known ones go in front.
         cells = pd.DataFrame(np.vstack([self._cells, np.column_stack(codes)]))
         return np.array(cells.groupby(list(cells.columns), sort=False).ngroup().iloc[len(self) :])
+
+    def _known_groups(self, codes: list[Ints]) -> Ints | None:
+        """The same far sooner, where one column gives the groups and none is new."""
+        in_order = np.array_equal(self._cells, np.arange(len(self))[:, None])
+        return codes[0] if in_order and codes[0].max() < len(self) else None
 
     def labels(self) -> list[object]:
         """Each known group's label. That of several columns is written ``a:b``."""

@@ -96,6 +96,8 @@ class DecisionProblem:
             by_row, by_draw = (actions * (1 if same else classes) for same in (simple, neutral))
             width = max(by_row, by_draw * draws // 4)
             return self.on_loss_scale.map_blocks(work, width, wide=neutral)
+        if len(self.predictive) == 1:
+            return self.on_loss_scale.map_blocks(work)
         with np.errstate(all="ignore"):
             first = self.on_loss_scale.block(np.zeros(1, int))
             exact = ClosedFormEvaluator | LinearEvaluator | HorizonEvaluator

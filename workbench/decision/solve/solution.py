@@ -2,10 +2,12 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import WorkbenchError
@@ -19,6 +21,7 @@ from workbench.decision.solve.problem import DecisionProblem
 
 # The codes of the reasons why a solved row abstains. Those above COST override the expected loss.
 ACTS, COST, DOUBT, OUTSIDE, CAPACITY = range(-1, REASONS.index("missing"))
+_REASON = pd.CategoricalDtype(REASONS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +69,7 @@ class Solution:
     @property
     def forced(self) -> Bools:
         """Whether a rule makes each row abstain, whatever that costs."""
-        return np.isin(self.reason, (DOUBT, OUTSIDE))
+        return (self.reason == DOUBT) | (self.reason == OUTSIDE)
 
     @property
     def has_quantities(self) -> bool:
@@ -116,7 +119,7 @@ class Solution:
         columns: dict[str, Any] = {
             "action": self._labels(action) if listed else action,
             "abstained": self.abstained,
-            "reason": pd.Categorical.from_codes(self.reason, REASONS, validate=False),
+            "reason": pd.Categorical.from_codes(self.reason, dtype=_REASON, validate=False),
             "expected_loss": self.chosen("expected"),
             "objective": self.chosen("objective"),
         }
@@ -128,7 +131,7 @@ class Solution:
         disagree = self.options.disagree  # It holds NaN where that is unknown.
         known = disagree.dtype == bool
         columns["models_disagree"] = disagree if known else pd.array(disagree, "boolean")
-        return pd.DataFrame(columns, self.problem.predictive.index)
+        return _frame(columns, self.problem.predictive.index)
 
     def encode_outcomes(self, y: Any) -> Floats:
         """The outcomes as the loss takes them. Without ``y``, those that the predictive holds."""
@@ -173,4 +176,25 @@ class Solution:
             labels.append(np.nan if self.problem.bound.numeric else ABSTAIN)
         if len(labels) == 1:
             labels.append(None)
-        return pd.Index(labels, tupleize_cols=False).array.take(positions % len(labels))
+        index = _index(tuple(labels), repr(labels))
+        return (index.to_numpy() if index.dtype.kind in "biuf" else index.array).take(positions)
+
+
+@lru_cache(maxsize=64)
+def _index(labels: tuple[Hashable, ...], spelling: str = "") -> pd.Index:
+    """Some labels, kept as they are slow to make. Their ``spelling`` tells 1 from 1.0 and True."""
+    return pd.Index(labels, tupleize_cols=False)
+
+
+def _frame(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
+    """A frame with copies of the columns. The usual constructor takes several times as long."""
+    blocks = []
+    for place, values in enumerate(columns.values()):
+        if isinstance(values, np.ndarray):
+            blocks.append((np.array(values, ndmin=2), np.array([place])))
+        elif isinstance(values.dtype, pd.StringDtype | pd.CategoricalDtype):
+            blocks.append((values, np.array([place])))
+        else:
+            return pd.DataFrame(columns, index)
+    # A slice, so that no two tables share one index and its name.
+    return create_dataframe_from_blocks(blocks, index.view(), _index(tuple(columns))[:])
