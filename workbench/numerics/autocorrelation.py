@@ -13,36 +13,57 @@ _NOISE_LIMIT = 2.5  # In standard errors. About 1% of independent series pass it
 _LEAST_SPREAD = 1e-6  # A sum of squares may lose 6 of its 16 digits when it is centred.
 
 
-def variance_of_sum(
-    terms: Floats, assumed: Floats | float, *, ordered: bool, mean: Floats | None = None
-) -> Floats:
-    """The variance of each column's sum, from terms that are draws × columns.
+def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) -> Floats:
+    """The variance of each column's sum, from centred terms that are draws × columns.
 
-    They are centred, unless their ``mean`` is given. The variance is the sum of squares times the
-    autocorrelation time. That is the ``assumed`` one, unless the draws are ``ordered`` as sampled
-    and show a longer one. Chains may follow one another: any that disagree then count as a long
-    autocorrelation.
+    It is the sum of squares times the autocorrelation time. That is the ``assumed`` one, unless the
+    draws are ``ordered`` as sampled and show a longer one. Chains may follow one another: any that
+    disagree then count as a long autocorrelation.
     """
     squares = _sum_of_squares(terms)
-    if mean is not None:  # Centring the sums, and not the terms, saves a copy of them.
-        whole, squares = squares, squares - len(terms) * mean**2
-        if (cancelled := ~(squares > _LEAST_SPREAD * whole)).any():
-            terms, mean = terms - np.where(cancelled, mean, 0), np.where(cancelled, 0, mean)
-            squares = _sum_of_squares(terms) - len(terms) * mean**2
-    variance = np.asarray(squares * assumed)
     if not ordered or len(terms) < _LEAST_DRAWS:
-        return variance
-    size = max(_LEAST_BATCH, len(terms) // _BATCHES)
-    count = len(terms) // size
-    batches, ones = terms[: count * size].reshape(count, size, -1), np.ones(size)
-    sums = (batches.transpose(2, 0, 1) @ ones).T if draws_adjacent(terms) else ones @ batches
-    if mean is not None:
-        sums -= size * mean
+        return np.asarray(squares * assumed)
+    return _variance_from_batches(squares, _batch_sums(terms), len(terms), assumed)
+
+
+def mean_and_its_variance(
+    values: Floats, assumed: float, *, ordered: bool
+) -> tuple[Floats, Floats]:
+    """Each column's mean, and its variance as above, from two passes over the values."""
+    draws = len(values)
+    if not ordered or draws < _LEAST_DRAWS:
+        mean = values.mean(axis=0)
+        return mean, variance_of_sum(values - mean, assumed, ordered=False) / draws**2
+    sums, whole, size = _batch_sums(values), _sum_of_squares(values), _batch_size(draws)
+    mean = (sums.sum(axis=0) + values[len(sums) * size :].sum(axis=0)) / draws
+    squares = whole - draws * mean**2
+    sums -= size * mean
+    if (cancelled := ~(squares > _LEAST_SPREAD * whole)).any():
+        terms = values[:, cancelled] - mean[cancelled]
+        squares[cancelled], sums[:, cancelled] = _sum_of_squares(terms), _batch_sums(terms)
+    return mean, _variance_from_batches(squares, sums, draws, assumed) / draws**2
+
+
+def _batch_size(draws: int) -> int:
+    return max(_LEAST_BATCH, draws // _BATCHES)
+
+
+def _batch_sums(terms: Floats) -> Floats:
+    """The sums of successive draws, batches × columns. The last few draws may be in none."""
+    ones = np.ones(size := _batch_size(len(terms)))
+    batches = terms[: len(terms) // size * size].reshape(-1, size, terms.shape[1])
+    return (batches.transpose(2, 0, 1) @ ones).T if draws_adjacent(terms) else ones @ batches
+
+
+def _variance_from_batches(
+    squares: Floats, sums: Floats, draws: int, assumed: Floats | float
+) -> Floats:
+    variance, count, size = np.asarray(squares * assumed), len(sums), _batch_size(draws)
     limit = 1 + _NOISE_LIMIT * math.sqrt(2 / count)
     # Batch means are cheap, but see no autocorrelation that lasts longer than a batch.
     screen = limit * np.minimum(variance, squares * size / 2)
     if (suspect := _sum_of_squares(sums) > screen).any():
-        measured = _initial_sequence_variance(sums[:, suspect]) * len(terms) / (count * size)
+        measured = _initial_sequence_variance(sums[:, suspect]) * draws / (count * size)
         variance[suspect] = np.where(
             measured > limit * variance[suspect], measured, variance[suspect]
         )

@@ -79,3 +79,30 @@ class IncompleteRows:
         # Only the shape is checked, as an incomplete row needs no value.
         match_to_rows(np.zeros(np.shape(values)), index, what)
         return pd.DataFrame(values).iloc[~self.mask, 0].to_numpy()
+
+
+class PartOfBatch:
+    """The part of ``Predictive`` that knows of its batch's other rows. It has the attributes."""
+
+    index: pd.Index
+    clusters: Ints | None
+    incomplete: IncompleteRows | None
+
+    @property
+    def batch_index(self) -> pd.Index:
+        """Internal: the labels of all of the batch's rows, with any that are incomplete."""
+        return self.index if self.incomplete is None else self.incomplete.inputs.index
+
+    @property
+    def is_complete(self) -> Bools:
+        """Internal: whether each of those is among this predictive's rows."""
+        return np.ones(len(self.index), bool) if self.incomplete is None else ~self.incomplete.mask
+
+    @property
+    def batch_clusters(self) -> Ints | None:
+        """Internal: the ``clusters`` of all of the batch's rows."""
+        return self.clusters if self.incomplete is None else self.incomplete.clusters
+
+    def of_complete_rows(self, values: Any, what: str) -> Any:
+        """Internal: cut down what a user gave for each of the batch's rows to these rows."""
+        return values if self.incomplete is None else self.incomplete.leave_out(values, what)

@@ -1,7 +1,6 @@
 """``Predictive``: the posterior predictive distribution of each of some rows."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -19,11 +18,10 @@ from workbench.display.plots import Axes
 from workbench.display.result import View
 from workbench.display.tables import Table
 from workbench.distributions.conditional import ClassDistribution
-from workbench.parallel.threads import thread_map
-from workbench.parallel.wide_blocks import FEWEST_WIDE_DRAWS, wide_block
 from workbench.predictive import plots, summaries, supplied
-from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock, cut_into_blocks
-from workbench.predictive.incomplete_rows import IncompleteRows
+from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock
+from workbench.predictive.evaluation import EvaluatedInBlocks
+from workbench.predictive.incomplete_rows import IncompleteRows, PartOfBatch
 from workbench.predictive.joint_draws import MOST_DRAWS, JointDraws, draws_array
 from workbench.predictive.recodings import RecodedOutcome
 
@@ -31,7 +29,7 @@ _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictive:
+class Predictive(EvaluatedInBlocks, PartOfBatch):
     """The posterior predictive distribution of each row: a mixture over models and their draws.
 
     Get one from ``predict`` or ``held_out``, or make one with ``from_probabilities``,
@@ -415,25 +413,6 @@ class Predictive:
         """Internal: ``probabilities`` as an array, computed once and not to be changed."""
         return self.map_rows(RowBlock.probabilities, wide=True)
 
-    @property
-    def batch_index(self) -> pd.Index:
-        """Internal: the labels of all of the batch's rows, with any that are incomplete."""
-        return self.index if self.incomplete is None else self.incomplete.inputs.index
-
-    @property
-    def is_complete(self) -> Bools:
-        """Internal: whether each of those is among this predictive's rows."""
-        return np.ones(len(self), bool) if self.incomplete is None else ~self.incomplete.mask
-
-    @property
-    def batch_clusters(self) -> Ints | None:
-        """Internal: the ``clusters`` of all of the batch's rows."""
-        return self.clusters if self.incomplete is None else self.incomplete.clusters
-
-    def of_complete_rows(self, values: Any, what: str) -> Any:
-        """Internal: cut down what a user gave for each of the batch's rows to these rows."""
-        return values if self.incomplete is None else self.incomplete.leave_out(values, what)
-
     def joint_draws(self, n: int, of: Drawn, seed: int | None) -> JointDraws:
         """Internal: what ``draws`` gives, to be read a block of rows at a time."""
         check_choice("of", of, ("outcome", "mean"))
@@ -527,43 +506,3 @@ class Predictive:
             by_action={action: own.take(positions) for action, own in self.by_action.items()},
             incomplete=None,
         )
-
-    def map_rows(
-        self, work: Callable[[RowBlock], Floats], width: int = 1, *, wide: bool = False
-    ) -> Floats:
-        """Internal: run ``work`` on every block, and join its results in the rows' order."""
-        result = None
-        for rows, values in self.map_blocks(work, width, wide=wide):
-            if result is None:
-                result = np.empty((len(self), *values.shape[1:]), values.dtype)
-            result[rows] = values
-        assert result is not None
-        return result
-
-    def map_blocks[R](
-        self, work: Callable[[RowBlock], R], width: int = 1, *, wide: bool = False
-    ) -> Iterator[tuple[Ints, R]]:
-        """Internal: run ``work`` on the blocks in threads, and give each one's rows and result.
-
-        ``width`` is the number of array cells that ``work`` needs for a row. ``wide`` says that it
-        passes over the draws only a few times, and so suits wide blocks.
-        """
-
-        def run(rows: Ints) -> tuple[Ints, R]:
-            # Infinite moments and empty tails are answers here, which the callers look for.
-            with np.errstate(all="ignore"), wide_block() if wide else nullcontext():
-                return rows, work(self.block(rows))
-
-        components = [c for own in (self, *self.by_action.values()) for c in own.components]
-        wide = wide and max(component.draws for component in components) >= FEWEST_WIDE_DRAWS
-        blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width, wide)
-        return thread_map(run, blocks)
-
-    def block(self, rows: Ints) -> RowBlock:
-        """Internal: evaluate every model on the rows at some positions, all of one fold."""
-        if each := tuple(own.block(rows) for own in self.by_action.values()):
-            longest = max(each, key=lambda own: sum(dist.shape[0] for dist in own.dists))
-            return replace(longest, by_action=each)
-        weights = self.model_weights
-        shares = weights[:, rows] if weights.shape[1] > 1 else weights.repeat(len(rows), axis=1)
-        return RowBlock(rows, tuple(c.draws_for(rows) for c in self.components), shares)

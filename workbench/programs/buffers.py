@@ -45,7 +45,7 @@ def spare_slots(instructions: Sequence[Instruction], outputs: Slots) -> list[Slo
 
 def output_buffer(values: Sequence[Any], spare: Sequence[Any]) -> Floats | None:
     """An array with its points adjacent, for an elementwise function of doubles. Else None."""
-    if np.result_type(*values) != float:
+    if np.result_type(*values) != np.float64:
         return None
     shape = np.broadcast(*values).shape
     for x in spare:

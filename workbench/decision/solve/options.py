@@ -6,20 +6,21 @@ and abstaining. Only these are kept, so memory doesn't grow with the number of f
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.losses.costs import take_rows
-from workbench.decision.losses.risk_measures import NEUTRAL
-from workbench.decision.solve.evaluators import NEIGHBOURS, ActionScores, ClassEvaluator
+from workbench.decision.solve.evaluators import NEIGHBOURS, ActionScores
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.rare_draws import rests_on_few_draws
-from workbench.decision.solve.uncertainty import DecisionUncertainty, TwoClassUncertainty
+from workbench.decision.solve.two_classes import TwoClassUncertainty, runs_of_blocks, summarise
+from workbench.decision.solve.uncertainty import DecisionUncertainty
 from workbench.decision.solve.under_caps import CostsByDraw, block_costs
-from workbench.distributions.conditional import BinaryDistribution
 from workbench.predictive.blocks import RowBlock
+from workbench.predictive.evaluation import map_in_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +73,24 @@ def option_table(
     ``errors`` the margins get no mcse. ``score`` takes the place of ``problem.score_actions``.
     """
 
+    predictive, score = problem.on_loss_scale, score or problem.score_actions
+
     def work(block: RowBlock) -> dict[str, Any]:
         cost = None if abstain is None else take_rows(abstain, block.rows)
-        scores = (score or problem.score_actions)(block)
-        return _block_options(problem, scores, cost, capped, draws, errors)
+        return _block_options(problem, score(block), None, cost, capped, draws, errors)
+
+    def work_together(blocks: Sequence[Ints]) -> list[tuple[Ints, dict[str, Any]]]:
+        rows = np.concatenate(blocks)
+        cost = None if abstain is None else take_rows(abstain, rows)
+        if (found := summarise(predictive, blocks, score, cost, capped, draws)) is None:
+            return [(own, work(predictive.block(own))) for own in blocks]
+        return [(rows, _block_options(problem, *found, cost, capped, draws, errors))]
 
     arrays: dict[str, Any] = {}
-    for rows, part in problem.by_block(work):
-        place = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
+    runs = runs_of_blocks(problem, sum(draws))
+    together = chain.from_iterable(map_in_threads(work_together, runs, wide=True))
+    for rows, part in together if runs else problem.by_block(work):
+        place = slice(rows[0], rows[-1] + 1) if (rows[1:] - rows[:-1] == 1).all() else rows
         for name, values in zip(part, map(np.asarray, part.values()), strict=True):
             if name not in arrays:
                 arrays[name] = np.empty((*values.shape[:-1], len(problem.predictive)), values.dtype)
@@ -115,12 +126,13 @@ def with_first_option(options: OptionTable, limited: OptionTable) -> OptionTable
 def _block_options(
     problem: DecisionProblem,
     scores: ActionScores,
+    known: DecisionUncertainty | None,
     abstain: Floats | None,
     capped: list[int],
     draws: Sequence[int],
     errors: bool,
 ) -> dict[str, Any]:
-    """The fields of an ``OptionTable`` for one block of rows."""
+    """The fields of an ``OptionTable`` for some rows. Their uncertainty may be ``known``."""
     expected, objective = scores.values.expected, scores.values.objective.copy()
     count, rows = objective.shape
     if abstain is not None:
@@ -149,7 +161,9 @@ def _block_options(
         "infinite": ~np.isfinite(scores.values.expected).all(axis=0),
         "simulated": scores.evaluator.simulated,
         "few_draws": rests_on_few_draws(scores),
-    } | _uncertainty_fields(problem, scores, abstain, (options, rivals), capped, draws, errors)
+    } | _uncertainty_fields(
+        problem, scores, known, abstain, (options, rivals), capped, draws, errors
+    )
 
 
 def _runner_up(objective: Floats, option: Ints) -> Ints:
@@ -165,6 +179,7 @@ def _runner_up(objective: Floats, option: Ints) -> Ints:
 def _uncertainty_fields(
     problem: DecisionProblem,
     scores: ActionScores,
+    known: DecisionUncertainty | None,
     cost: Floats | None,
     choices: tuple[Ints, Ints],
     capped: list[int],
@@ -177,11 +192,14 @@ def _uncertainty_fields(
     """
     block, exact, (options, rivals) = scores.evaluator.block, scores.values.objective, choices
     p_best = np.full(options.shape, np.nan)
-    if len(block.parts) == 1 and block.dists[0].shape[0] == 1 and not draws:
+    if len(block.parts) == 1 and block.dists[0].shape[0] == 1 and not (draws or known):
         mcse = np.where(rivals < 0, np.nan, 0.0)
         return {"mcse": mcse, "p_best": p_best, "action_mcse": 0.0, "disagree": False}
     continuous = problem.bound.actions is None and len(scores.actions) == 1
-    uncertainty, action_mcse, apart = _uncertainty(problem, scores, continuous)
+    known = known or TwoClassUncertainty.of(scores, problem.on_loss_scale.components)
+    uncertainty, action_mcse, apart = (
+        (known, np.nan, False) if known else _uncertainty(problem, scores, continuous)
+    )
     tolerance, place = scores.values.tolerance.min(axis=0), np.arange(len(exact))[:, None]
     contrasts = (1.0 * (place == a) - (place == b) for a, b in zip(options, rivals, strict=True))
     simulated = any(getattr(dist, "support", "") == "atoms" for dist in block.dists)
@@ -203,18 +221,7 @@ def _uncertainty(
     problem: DecisionProblem, scores: ActionScores, continuous: bool
 ) -> tuple[DecisionUncertainty, Any, Any]:
     """The actions' losses by draw. For a number, also its mcse and whether models disagree."""
-    evaluator, actions, components = (
-        scores.evaluator,
-        scores.actions,
-        problem.on_loss_scale.components,
-    )
-    binary = all(isinstance(dist, BinaryDistribution) for dist in evaluator.block.dists)
-    if binary and isinstance(evaluator, ClassEvaluator) and problem.risk is NEUTRAL:
-        costs = evaluator.costs(actions)
-        if scores.values.objective is not scores.values.expected:  # They differ by any prices.
-            costs = costs + (scores.values.objective - scores.values.expected)[..., None]
-        if np.isfinite(costs).all():
-            return TwoClassUncertainty.from_costs(evaluator.block, components, costs), np.nan, False
+    evaluator, actions = scores.evaluator, scores.actions
     if continuous:
         step = problem.action_step(evaluator.block)
         if evaluator.bound.limits:
@@ -223,6 +230,6 @@ def _uncertainty(
             step = np.minimum(np.minimum(step, (high - low) / 50), room)
         actions = actions + step * NEIGHBOURS
     models, rough = evaluator.by_draw(actions)
-    uncertainty = DecisionUncertainty(evaluator.block, components, models)
+    uncertainty = DecisionUncertainty(evaluator.block, problem.on_loss_scale.components, models)
     mcse, apart = uncertainty.numeric_action_error(rough, step) if continuous else (np.nan, False)
     return uncertainty.recentre(rough, scores.values.objective), mcse, apart

@@ -6,14 +6,14 @@ Throughout, ``options`` (options × rows) holds positions among the actions, wit
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints, draws_adjacent
 from workbench.decision.solve.evaluators import LossByDraw, posterior_mean
-from workbench.numerics.autocorrelation import variance_of_sum
+from workbench.numerics.autocorrelation import mean_and_its_variance, variance_of_sum
 from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
 
 # A judgement: a model with less weight than this is too unlikely for its dissent to matter.
@@ -63,32 +63,25 @@ class DecisionUncertainty:
 
     def mcse(self, contrast: Floats) -> Floats:
         """The Monte Carlo error of Σ contrast · objective. The contrast is actions × rows."""
-        combined = (_combine(contrast, model.influence) for model in self.models)
-        pairs = zip(combined, self.models, strict=True)
-        return self._mcse_of_mean((x, model.part.average(x)) for x, model in pairs)
+        return self.mcse_of_mean(_combine(contrast, model.influence) for model in self.models)
 
-    def _mcse_of_mean(self, by_model: Iterable[tuple[Floats, Floats]]) -> Floats:
-        """The error of a mean over models and draws, from each model's values and their mean."""
-        variance = np.zeros(len(self.block.rows))
-        for position, (values, mean) in enumerate(by_model):
-            error = self._variance_of_mean(values, mean, position)
-            share = self.block.shares[position]
-            variance += np.where(share > 0, share**2 * error, 0)
-        return np.sqrt(variance)
+    def mcse_of_mean(self, by_model: Iterable[Floats]) -> Floats:
+        """That of a mean over the models and draws, from each model's values, draws × rows."""
+        return self.mix_errors([self._variance_of_mean(x, i) for i, x in enumerate(by_model)])
 
-    def _variance_of_mean(self, values: Floats, mean: Floats, position: int) -> Floats:
+    def mix_errors(self, variances: Any) -> Floats:
+        """The same, from the variance of each model's own mean."""
+        shares = self.block.shares
+        return np.asarray(np.sqrt(np.where(shares > 0, shares**2 * variances, 0).sum(axis=0)))
+
+    def _variance_of_mean(self, values: Floats, position: int) -> Floats:
         """The variance of a mean over all of a model's draws, from values at those in use."""
         used, full = self.models[position].part, self.block.parts[position]
-        component, draws = self.components[position], full.dist.shape[0]
-        if used.kept is not None:
-            weights = 1 / draws if full.weights is None else full.weights[used.kept]
-            return np.asarray(used.average(weights * (values - mean) ** 2) * self._times[position])
-        of_sum = partial(variance_of_sum, assumed=1 / component.r_eff, ordered=component.ordered)
-        if full.weights is None:
-            return of_sum(values, mean=mean) / draws**2
-        terms = values - mean
-        terms *= full.weights
-        return of_sum(terms if full.weights.all() else np.where(full.weights > 0, terms, 0))
+        if used.kept is None:
+            return mean_with_variance(values, full, self.components[position])[1]
+        terms = values - used.average(values)
+        weights = 1 / full.dist.shape[0] if full.weights is None else full.weights[used.kept]
+        return np.asarray(used.average(weights * terms**2) * self._times[position])
 
     @cached_property
     def _times(self) -> list[Floats]:
@@ -124,80 +117,17 @@ class DecisionUncertainty:
         return np.where(step > 0, error, 0), disagree & (step > 0)
 
 
-@dataclass(frozen=True, eq=False)
-class TwoClassUncertainty(DecisionUncertainty):
-    """A faster form for two classes, where an expected loss is linear in one probability.
-
-    The models hold the second class's probability as their only values, so the work doesn't grow
-    with the number of actions.
-
-    Attributes:
-        base: Each action's expected loss where that probability is 0: actions × rows (or 1).
-        slopes: How much it rises with the probability.
-    """
-
-    base: Floats
-    slopes: Floats
-
-    @classmethod
-    def from_costs(
-        cls, block: RowBlock, components: Sequence[ModelComponent], costs: Floats
-    ) -> Self:
-        """Build it from costs that are actions × rows (or 1) × 2."""
-        base, slopes, models = costs[..., 0], costs[..., 1] - costs[..., 0], []
-        for part, dist in zip(block.parts, block.dists, strict=True):
-            p = dist.p_second[None]
-            models.append(LossByDraw(part, p, p, base + slopes * part.probabilities[:, 1]))
-        return cls(block, components, models, base, slopes)
-
-    def objectives(self, model: LossByDraw, draws: Ints) -> Floats:
-        """Each action's line, at those draws' probabilities."""
-        return np.asarray(self.base[:, None] + self.slopes[:, None] * model.values[:, draws])
-
-    def p_best(self, options: Ints, abstain: Floats | None, tol: Floats) -> Floats:
-        """The posterior mass of the interval of probabilities in which each option is best."""
-        ends = list(zip(*self._best_between(options, abstain, tol), strict=True))
-        by_model = [
-            np.array([m.part.average(_is_between(m.values[0], *pair)) for pair in ends]).T
-            for m in self.models
-        ]
-        return self.block.average_models(by_model).T.clip(0, 1)
-
-    def mcse(self, contrast: Floats) -> Floats:
-        """The probability's own Monte Carlo error, times the contrast's derivative in it."""
-        return np.asarray(np.abs((contrast * self.slopes).sum(axis=0)) * self._probability_mcse)
-
-    @cached_property
-    def _probability_mcse(self) -> Floats:
-        return self._mcse_of_mean((m.values[0], m.part.probabilities[:, 1]) for m in self.models)
-
-    def _best_between(
-        self, options: Ints, abstain: Floats | None, tol: Floats
-    ) -> tuple[Floats, Floats]:
-        """The probabilities (options × rows) between which nothing beats each option."""
-        count, rows = len(self.base), np.arange(len(tol))
-        base, slopes = np.zeros((2, count + (abstain is not None), len(rows)))
-        base[:count], slopes[:count] = self.base, self.slopes
-        if abstain is not None:
-            base[count] = abstain
-        start, slope = base[options, rows][:, None], slopes[options, rows][:, None]
-        # Acting wins a tie with abstaining.
-        allowed = np.where(options == count, np.nextafter(-tol, -1), tol)[:, None]
-        itself = options[:, None] == np.arange(len(base))[:, None]
-        room, rise = np.where(itself, 0, base - start + allowed), slope - slopes
-        low = np.where(rise < 0, room / rise, np.where((rise == 0) & (room < 0), np.inf, -np.inf))
-        return low.max(axis=1), np.where(rise > 0, room / rise, np.inf).min(axis=1)
-
-
-def _is_between(p: Floats, low: Floats, high: Floats) -> Bools:
-    """Whether p (draws × rows) lies from ``low`` to ``high``. One pass serves a half-line."""
-    only_high = low == -np.inf
-    inside = p >= np.where(only_high, np.nextafter(high, np.inf), low)
-    if only_high.any():
-        inside ^= only_high
-    if (~only_high & (high < np.inf)).any():
-        inside &= p <= high
-    return inside
+def mean_with_variance(
+    values: Floats, part: ModelDraws, component: ModelComponent
+) -> tuple[Floats, Floats]:
+    """The posterior mean of values at all of a model's draws, and its Monte Carlo variance."""
+    time, weights = 1 / component.r_eff, part.weights
+    if weights is None:
+        return mean_and_its_variance(values, time, ordered=component.ordered)
+    terms = values - (mean := part.average(values))
+    terms *= weights
+    terms = terms if weights.all() else np.where(weights > 0, terms, 0)
+    return mean, variance_of_sum(terms, time, ordered=component.ordered)
 
 
 def _combine(contrast: Floats, values: Floats) -> Floats:

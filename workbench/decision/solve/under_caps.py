@@ -120,7 +120,7 @@ def block_costs(
     costs[~(costs > tol)] = 0
     return {
         "costs": costs.astype(np.float32),
-        "keeps_action": np.take_along_axis(values, first[None, None], axis=0)[0] <= free + tol,
+        "keeps_action": free + tol >= values[first, :, np.arange(len(first))].T,
         "weights": np.concatenate([*weights, shares], dtype=np.float32),
     }
 
