@@ -116,7 +116,8 @@ def read_distribution(
         if array.ndim > 2 + own:  # The outcome is n × 1 or 1 × n.
             array = array.reshape(len(array), -1, *array.shape[3:])
         # The first parameter carries the full shape, where all of them would broadcast.
-        return np.broadcast_to(array, shape + array.shape[2:]) if position == 0 else array
+        is_short = position == 0 and array.shape[:2] != shape
+        return np.broadcast_to(array, shape + array.shape[2:]) if is_short else array
 
     return construct(get)
 
@@ -175,6 +176,9 @@ def _component(get: ParameterValues, k: int) -> ParameterValues:
 
 def _check_range(values: Floats, kind: str, name: str) -> Floats:
     low, high = _PARAMETER_RANGES[kind]
+    # As unsigned integers, negative numbers and NaN lie above 1. So one pass checks both ends.
+    if kind == "p" and values.view(np.uint64).max() <= np.float64(high).view(np.uint64):
+        return values
     if values.min() >= low and (high == np.inf or values.max() <= high):
         return values
     invalid = ~((values >= low) & (values <= high))

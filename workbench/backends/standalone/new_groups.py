@@ -70,9 +70,13 @@ def draw_latents(
         if lookup is not None:
             keys = groups[lookup][rows]
             new = new[lookup.is_new(keys)]
-        _, first, inverse = np.unique(keys[new], return_index=True, return_inverse=True)
         # The first column is for the training groups, and is never read.
         columns = [np.zeros((draws, *latent.shape), latent.dtype)]
+        if not len(new):
+            size = *columns[0].shape[:axis], len(rows), *columns[0].shape[axis + 1 :]
+            drawn[latent] = np.broadcast_to(columns[0], size)
+            continue
+        _, first, inverse = np.unique(keys[new], return_index=True, return_inverse=True)
         for i in new[first]:
             if known and lookup and (latent.name, int(keys[i])) in known:
                 columns.append(known[latent.name, int(keys[i])])

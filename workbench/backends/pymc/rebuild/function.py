@@ -134,14 +134,18 @@ class ModelFunction:
 
     @contextmanager
     def left_as_it_was(self) -> Iterator[None]:
-        """End with a call on the training rows, in case it refits a scaler that the user keeps."""
-        try:
-            yield
-        finally:
-            if self._was_called:
-                with suppress(CallFailed):
-                    self.call(self.table.rows)
-                self._was_called = False
+        """End with a call on the training rows, in case it refits a scaler that the user keeps.
+
+        Other threads wait, as their calls would refit it meanwhile.
+        """
+        with GRAPH_LOCK:
+            try:
+                yield
+            finally:
+                if self._was_called:
+                    with suppress(CallFailed):
+                        self.call(self.table.rows)
+                    self._was_called = False
 
     def _outcome(self, model: Any) -> Floats:
         """The first column of a model's outcome, with NaN where it is missing."""
