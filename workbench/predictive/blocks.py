@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 import numpy as np
 import pandas as pd
 
-from workbench.core.arrays import Floats, Ints, draws_adjacent
+from workbench.core.arrays import Bools, Floats, Ints, draws_adjacent
 from workbench.core.findings import Findings
 from workbench.distributions.conditional import ClassDistribution, Conditional, broadcast_parameters
 from workbench.numerics.autocorrelation import autocorrelation_time
@@ -39,9 +39,8 @@ class ModelDraws:
     def average(self, values: Floats) -> Floats:
         """The posterior mean of ``values``, which is draws × rows × anything."""
         if self.weights is None:
-            if values.dtype == bool:  # Short integers are summed far faster than floats.
-                counts = values.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(values)))
-                return np.asarray(counts / len(values))
+            if values.dtype == bool:
+                return _count(values) / len(values)
             if draws_adjacent(values) and values.dtype == float:
                 return np.asarray(np.einsum("d...->...", values) / len(values))
             return np.asarray(values[0] if len(values) == 1 else values.mean(axis=0))
@@ -78,6 +77,14 @@ class ModelDraws:
             weights /= weights.sum(axis=0)
         dist = self.dist.map_parameters(lambda p: p[kept] if len(p) > 1 else p)
         return ModelDraws(dist, weights, kept if self.kept is None else self.kept[kept])
+
+
+def _count(flags: Bools) -> Ints:
+    """How many draws are flagged. Bits and short integers are summed far faster than floats."""
+    counts, dtype = flags.view(np.uint8), np.min_scalar_type(len(flags))
+    if draws_adjacent(flags) and len(flags) % 8 == 0:
+        counts = np.bitwise_count(flags.T.view(np.uint64)).T
+    return np.asarray(counts.sum(axis=0, dtype=dtype))
 
 
 def spaced_draws(total: int, count: int) -> Ints:

@@ -184,17 +184,12 @@ def summarise(
     def summarise_block(span: slice, first: Ints | None) -> tuple[Floats, ...]:
         block = predictive.block(rows[span])
         values = [dist.p_second for dist in block.dists]
-        means, variances = zip(
-            *map(mean_with_variance, values, block.parts, components), strict=True
-        )
-        if first is None:
-            options[0, span] = (
-                free[:, span] + slopes[:, span] * block.average_models(means)
-            ).argmin(0)
-        else:
-            options[0, span] = first[span]
-        chances = _chances(block, ends[:, options[:, span], each[span]])
-        return np.array(means), np.array(variances), options[0, span], chances, _kept(block, draws)
+        moments = np.array(list(map(mean_with_variance, values, block.parts, components)))
+        means, variances, own = moments[:, 0], moments[:, 1], options[:, span].copy()
+        objectives = free[:, span] + slopes[:, span] * block.average_models(means)
+        own[0] = objectives.argmin(axis=0) if first is None else first[span]
+        chances = _chances(block, ends[:, own, each[span]])
+        return means, variances, own[0], chances, _kept(block, draws)
 
     def summarise_blocks(first: Ints | None) -> DrawSummary:
         stops = np.cumsum([0, *map(len, blocks)])

@@ -36,7 +36,8 @@ class DecisionUncertainty:
         """
         count = len(exact)
         shift = np.where(np.isfinite(exact), exact - approximate[:count], np.inf)
-        if len(approximate) == count and np.allclose(approximate, exact, rtol=1e-12, atol=0):
+        close = (np.abs(shift) <= 1e-12 * np.abs(exact)) & np.isfinite(exact)
+        if len(approximate) == count and (close | (approximate == exact)).all():
             return self
         models = []
         for m in self.models:

@@ -117,9 +117,8 @@ def block_costs(
     last = [] if abstain is None else [np.broadcast_to(abstain, free.shape)]
     costs = np.stack([free, *values[capped], *last])
     costs -= costs.min(axis=0)
-    costs[~(costs > tol)] = 0
     return {
-        "costs": costs.astype(np.float32),
+        "costs": np.where(costs > tol, costs, 0).astype(np.float32),
         "keeps_action": free + tol >= values[first, :, np.arange(len(first))].T,
         "weights": np.concatenate([*weights, shares], dtype=np.float32),
     }
@@ -157,6 +156,6 @@ def _is_optimal_under_one_cap(costs: Floats, caps: Ints, chosen: Ints) -> Bools:
     ordered = np.partition(saving, out - 1, axis=1)
     first_out = ordered[:, out - 1, None].clip(0)
     last_in = ordered[:, out:].min(axis=1, keepdims=True, initial=np.inf).clip(0)
-    own = np.take_along_axis(costs, chosen[None, None], axis=0)[0]
+    own = costs[chosen, :, np.arange(rows)].T
     stays_out = (saving <= first_out) & (own <= free)
     return np.asarray(np.where(chosen == option, saving >= last_in, stays_out))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings
+from workbench.parallel.graph_lock import GRAPH_LOCK
 
 
 def step_labels(training: pd.Index, steps: int) -> pd.Index:
@@ -45,7 +46,8 @@ def _continue_index(index: pd.Index, steps: int) -> pd.Index | None:
     if len(index) < 3 or not (index.is_unique and index.is_monotonic_increasing):
         return None
     if isinstance(index, pd.DatetimeIndex):
-        with warnings.catch_warnings(action="ignore"):  # Of its future type, and either will do.
+        # It warns of its future type, and either will do. The filters are shared by all threads.
+        with GRAPH_LOCK, warnings.catch_warnings(action="ignore"):
             frequency = index.freq or index.inferred_freq
         if frequency is None:
             return None
