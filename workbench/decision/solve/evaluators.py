@@ -41,7 +41,8 @@ class ObjectiveValues:
     @cached_property
     def tolerance(self) -> Floats:
         """The objective's rounding error. Actions that differ by less are tied."""
-        return TIE_TOLERANCE * np.where(np.isfinite(self.magnitude), self.magnitude, 0)
+        error = TIE_TOLERANCE * self.magnitude
+        return error if np.isfinite(error).all() else np.where(np.isfinite(error), error, 0)
 
 
 @dataclass(frozen=True, eq=False)
