@@ -10,7 +10,7 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from workbench.parallel.core_budget import budgeted_cores
 
@@ -64,6 +64,8 @@ def one_blas_thread() -> Iterator[None]:
     """
     with _limit_lock:
         _limits.append(_limits[0] if _limits else _thread_pools().limit(limits=1, user_api="blas"))
+        # Or else only this thread could restore the limit, and another may be the last to end.
+        OpenBLASController.clear_controlling_thread()
     try:
         yield
     finally:
@@ -71,6 +73,7 @@ def one_blas_thread() -> Iterator[None]:
             limit = _limits.pop()
             if not _limits:
                 limit.restore_original_limits()
+                OpenBLASController.clear_controlling_thread()
 
 
 def _mark_busy() -> None:
