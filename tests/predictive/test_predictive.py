@@ -87,19 +87,19 @@ def test_classes_that_are_numbers_have_a_mean_and_quantiles():
 
 
 def test_rows_are_evaluated_in_small_blocks_that_keep_to_their_fold():
-    x, folds, seen = np.linspace(-2, 2, 500), np.arange(500) % 3, []
+    x, folds, seen = np.linspace(-2, 2, 900), np.arange(900) % 3, []
 
     def evaluate(rows):
         seen.append(rows)
         return ModelDraws(BinaryDistribution(special.expit(np.ones((4000, 1)) * x[rows])))
 
     predictive = wb.Predictive(
-        (ModelComponent("m", 4000, evaluate, partition=folds),), pd.RangeIndex(500), (0, 1)
+        (ModelComponent("m", 4000, evaluate, partition=folds),), pd.RangeIndex(900), (0, 1)
     )
-    assert "500 new rows" in repr(predictive)
+    assert "900 new rows" in repr(predictive)
     assert sum(map(len, seen)) == 10
     assert list(predictive.probabilities[1]) == approx(special.expit(x))
-    assert all(len(rows) <= 64 and len(set(folds[rows])) == 1 for rows in seen)
+    assert all(len(rows) * 4000 <= 2**20 and len(set(folds[rows])) == 1 for rows in seen)
 
 
 def test_labels_stay_text_in_html_and_plots():

@@ -69,7 +69,10 @@ def assert_threads_agree(policy):
     assert SCALER["mean"] == TRAIN.x.mean()
     for found, alone in zip(together, map(policy.decide, BATCHES), strict=True):
         pd.testing.assert_frame_equal(found.table, alone.table, check_exact=True)
-        assert (found.findings, found.predictive.origin) == (alone.findings, alone.predictive.origin)
+        assert (found.findings, found.predictive.origin) == (
+            alone.findings,
+            alone.predictive.origin,
+        )
 
 
 @pytest.mark.slow

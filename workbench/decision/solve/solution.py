@@ -196,5 +196,5 @@ def _frame(columns: Mapping[str, Any], index: pd.Index) -> pd.DataFrame:
             blocks.append((values, np.array([place])))
         else:
             return pd.DataFrame(columns, index)
-    # A slice, so that no two tables share one index and its name.
-    return create_dataframe_from_blocks(blocks, index.view(), _index(tuple(columns))[:])
+    # Views, so that naming one table's axes doesn't name another's.
+    return create_dataframe_from_blocks(blocks, index.view(), _index(tuple(columns)).view())
