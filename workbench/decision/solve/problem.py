@@ -88,6 +88,8 @@ class DecisionProblem:
         if self.predictive.by_action:
             draws = sum(component.draws for component in self.on_loss_scale.components)
             nodes = len(self.predictive.classes or ()) or (1 if self._is_linear else 2 * GRID_NODES)
+            if self.on_loss_scale.classes is not None and self.risk is NEUTRAL:
+                return self.on_loss_scale.map_blocks(work, nodes * draws * actions, wide=True)
             return self.on_loss_scale.map_blocks(work, max(nodes, draws) * actions // 2)
         if self.on_loss_scale.classes is not None:
             draws = max(component.draws for component in self.on_loss_scale.components)
