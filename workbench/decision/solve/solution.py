@@ -69,7 +69,7 @@ class Solution:
     @property
     def forced(self) -> Bools:
         """Whether a rule makes each row abstain, whatever that costs."""
-        return (self.reason == DOUBT) | (self.reason == OUTSIDE)
+        return np.asarray((self.reason == DOUBT) | (self.reason == OUTSIDE))
 
     @property
     def has_quantities(self) -> bool:
