@@ -50,10 +50,7 @@ docs: $(READY)
 	$(BIN)/python docs/make_findings.py
 
 bench: $(READY)
-	$(BIN)/python benchmarks/speed.py $(SIZES)
-	$(BIN)/python benchmarks/budget.py
-	$(BIN)/python benchmarks/information_speed.py
-	$(BIN)/python benchmarks/selection.py
+	$(BIN)/python benchmarks/speed.py $(SIZES) $(WORKS)
 
 accuracy: $(READY)
 	$(BIN)/pytest -n 2 -m longest

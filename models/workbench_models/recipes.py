@@ -230,6 +230,12 @@ class BuiltModel(Result):
     censoring: Censoring | None
     _definition: ModelDefinition
 
+    @classmethod
+    def without_model(cls, recipe: Recipe, learnt: StoredValue) -> "BuiltModel":
+        """Internal: all that it takes to read rows, with no need of PyMC."""
+        definition = recipe.definition(learnt)
+        return cls(model=None, target="", recipe=recipe, censoring=None, _definition=definition)
+
     @property
     def classes(self) -> tuple[Hashable, ...] | None:
         """The labels of the outcome's codes 0, 1, …, or None if the outcome is a number."""

@@ -40,9 +40,7 @@ def built_from(state: object, data: pd.DataFrame | None = None) -> BuiltModel:
 
 def encoder_from(state: object) -> BuiltModel:
     """The same with no PyMC model, which can only read rows."""
-    recipe = recipe_from(state)
-    definition = recipe.definition(StoredValue(state)["learnt"])
-    return BuiltModel(model=None, target="", recipe=recipe, censoring=None, _definition=definition)
+    return BuiltModel.without_model(recipe_from(state), StoredValue(state)["learnt"])
 
 
 def _upgrade_error(key: str, unknown: list[object]) -> WorkbenchError:

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Floats, draws_adjacent
 
 # Draws are summed in about this many batches, which measure a variance to within about 12%.
 _BATCHES = 128
 _LEAST_BATCH, _LEAST_DRAWS = 4, 64  # Judgements: below these, there is too little to measure.
 _NOISE_LIMIT = 2.5  # In standard errors. About 1% of independent series pass it.
+_LEAST_SPREAD = 1e-6  # A sum of squares may lose 6 of its 16 digits when it is centred.
 
 
 def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) -> Floats:
@@ -19,18 +20,50 @@ def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) ->
     draws are ``ordered`` as sampled and show a longer one. Chains may follow one another: any that
     disagree then count as a long autocorrelation.
     """
-    squares = np.einsum("dc,dc->c", terms, terms)
-    variance = np.asarray(squares * assumed)
+    squares = _sum_of_squares(terms)
     if not ordered or len(terms) < _LEAST_DRAWS:
-        return variance
-    size = max(_LEAST_BATCH, len(terms) // _BATCHES)
-    count = len(terms) // size
-    sums = np.ones(size) @ terms[: count * size].reshape(count, size, -1)
+        return np.asarray(squares * assumed)
+    return _variance_from_batches(squares, _batch_sums(terms), len(terms), assumed)
+
+
+def mean_and_its_variance(
+    values: Floats, assumed: float, *, ordered: bool
+) -> tuple[Floats, Floats]:
+    """Each column's mean, and its variance as above, from two passes over the values."""
+    draws = len(values)
+    if not ordered or draws < _LEAST_DRAWS:
+        mean = values.mean(axis=0)
+        return mean, variance_of_sum(values - mean, assumed, ordered=False) / draws**2
+    sums, whole, size = _batch_sums(values), _sum_of_squares(values), _batch_size(draws)
+    mean = (sums.sum(axis=0) + values[len(sums) * size :].sum(axis=0)) / draws
+    squares = whole - draws * mean**2
+    sums -= size * mean
+    if (cancelled := ~(squares > _LEAST_SPREAD * whole)).any():
+        terms = values[:, cancelled] - mean[cancelled]
+        squares[cancelled], sums[:, cancelled] = _sum_of_squares(terms), _batch_sums(terms)
+    return mean, _variance_from_batches(squares, sums, draws, assumed) / draws**2
+
+
+def _batch_size(draws: int) -> int:
+    return max(_LEAST_BATCH, draws // _BATCHES)
+
+
+def _batch_sums(terms: Floats) -> Floats:
+    """The sums of successive draws, batches × columns. The last few draws may be in none."""
+    ones = np.ones(size := _batch_size(len(terms)))
+    batches = terms[: len(terms) // size * size].reshape(-1, size, terms.shape[1])
+    return (batches.transpose(2, 0, 1) @ ones).T if draws_adjacent(terms) else ones @ batches
+
+
+def _variance_from_batches(
+    squares: Floats, sums: Floats, draws: int, assumed: Floats | float
+) -> Floats:
+    variance, count, size = np.asarray(squares * assumed), len(sums), _batch_size(draws)
     limit = 1 + _NOISE_LIMIT * math.sqrt(2 / count)
     # Batch means are cheap, but see no autocorrelation that lasts longer than a batch.
     screen = limit * np.minimum(variance, squares * size / 2)
-    if (suspect := np.einsum("bc,bc->c", sums, sums) > screen).any():
-        measured = _initial_sequence_variance(sums[:, suspect]) * len(terms) / (count * size)
+    if (suspect := _sum_of_squares(sums) > screen).any():
+        measured = _initial_sequence_variance(sums[:, suspect]) * draws / (count * size)
         variance[suspect] = np.where(
             measured > limit * variance[suspect], measured, variance[suspect]
         )
@@ -40,11 +73,17 @@ def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) ->
 def autocorrelation_time(draws: Floats, assumed: float) -> Floats:
     """How many ordered draws of each column are worth one independent draw, as above."""
     terms = draws - draws.mean(axis=0)
-    squares = np.einsum("dc,dc->c", terms, terms)
+    squares = _sum_of_squares(terms)
     # What rounding leaves of a constant is no autocorrelation.
     varies = squares > 1e-20 * len(draws) * draws[0] ** 2
     ratio = variance_of_sum(terms, assumed, ordered=True) / np.where(varies, squares, 1)
     return np.where(varies, ratio, assumed)
+
+
+def _sum_of_squares(terms: Floats) -> Floats:
+    if draws_adjacent(terms):
+        return np.asarray(np.vecdot(terms.T, terms.T))
+    return np.asarray(np.einsum("dc,dc->c", terms, terms))
 
 
 def _initial_sequence_variance(terms: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """``Predictive``: the posterior predictive distribution of each of some rows."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -19,10 +19,10 @@ from workbench.display.result import View
 from workbench.display.tables import Table
 from workbench.distributions.conditional import ClassDistribution
 from workbench.parallel.pickling import Picklable
-from workbench.parallel.threads import thread_map
 from workbench.predictive import plots, summaries, supplied
-from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock, cut_into_blocks
-from workbench.predictive.incomplete_rows import IncompleteRows
+from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock
+from workbench.predictive.evaluation import EvaluatedInBlocks
+from workbench.predictive.incomplete_rows import IncompleteRows, PartOfBatch
 from workbench.predictive.joint_draws import MOST_DRAWS, JointDraws, draws_array
 from workbench.predictive.recodings import RecodedOutcome
 
@@ -30,7 +30,7 @@ _ROWS_PRINTED, _ROWS_PLOTTED = 10, 30  # What fits on a screen. Only these rows 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictive(Picklable):
+class Predictive(EvaluatedInBlocks, PartOfBatch, Picklable):
     """The posterior predictive distribution of each row: a mixture over models and their draws.
 
     Get one from ``predict`` or ``held_out``, or make one with ``from_probabilities``,
@@ -412,26 +412,7 @@ class Predictive(Picklable):
     @cached_property
     def probability_matrix(self) -> Floats:
         """Internal: ``probabilities`` as an array, computed once and not to be changed."""
-        return self.map_rows(RowBlock.probabilities)
-
-    @property
-    def batch_index(self) -> pd.Index:
-        """Internal: the labels of all of the batch's rows, with any that are incomplete."""
-        return self.index if self.incomplete is None else self.incomplete.inputs.index
-
-    @property
-    def is_complete(self) -> Bools:
-        """Internal: whether each of those is among this predictive's rows."""
-        return np.ones(len(self), bool) if self.incomplete is None else ~self.incomplete.mask
-
-    @property
-    def batch_clusters(self) -> Ints | None:
-        """Internal: the ``clusters`` of all of the batch's rows."""
-        return self.clusters if self.incomplete is None else self.incomplete.clusters
-
-    def of_complete_rows(self, values: Any, what: str) -> Any:
-        """Internal: cut down what a user gave for each of the batch's rows to these rows."""
-        return values if self.incomplete is None else self.incomplete.leave_out(values, what)
+        return self.map_rows(RowBlock.probabilities, wide=True)
 
     def joint_draws(self, n: int, of: Drawn, seed: int | None) -> JointDraws:
         """Internal: what ``draws`` gives, to be read a block of rows at a time."""
@@ -526,38 +507,3 @@ class Predictive(Picklable):
             by_action={action: own.take(positions) for action, own in self.by_action.items()},
             incomplete=None,
         )
-
-    def map_rows(self, work: Callable[[RowBlock], Floats], width: int = 1) -> Floats:
-        """Internal: run ``work`` on every block, and join its results in the rows' order."""
-        result = None
-        for rows, values in self.map_blocks(work, width):
-            if result is None:
-                result = np.empty((len(self), *values.shape[1:]), values.dtype)
-            result[rows] = values
-        assert result is not None
-        return result
-
-    def map_blocks[R](
-        self, work: Callable[[RowBlock], R], width: int = 1
-    ) -> Iterator[tuple[Ints, R]]:
-        """Internal: run ``work`` on the blocks in threads, and give each one's rows and result.
-
-        ``width`` is the number of array cells that ``work`` needs for a row.
-        """
-
-        def run(rows: Ints) -> tuple[Ints, R]:
-            # Infinite moments and empty tails are answers here, which the callers look for.
-            with np.errstate(all="ignore"):
-                return rows, work(self.block(rows))
-
-        components = [c for own in (self, *self.by_action.values()) for c in own.components]
-        blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width)
-        return thread_map(run, blocks)
-
-    def block(self, rows: Ints) -> RowBlock:
-        """Internal: evaluate every model on the rows at some positions, all of one fold."""
-        if each := tuple(own.block(rows) for own in self.by_action.values()):
-            longest = max(each, key=lambda own: sum(dist.shape[0] for dist in own.dists))
-            return replace(longest, by_action=each)
-        shares = np.broadcast_to(self.model_weights, (len(self.components), len(self)))[:, rows]
-        return RowBlock(rows, tuple(c.draws_for(rows) for c in self.components), shares)

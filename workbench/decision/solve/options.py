@@ -6,20 +6,21 @@ and abstaining. Only these are kept, so memory doesn't grow with the number of f
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.losses.costs import take_rows
-from workbench.decision.losses.risk_measures import NEUTRAL
-from workbench.decision.solve.evaluators import NEIGHBOURS, ActionScores, ClassEvaluator
+from workbench.decision.solve.evaluators import NEIGHBOURS, ActionScores
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.rare_draws import rests_on_few_draws
-from workbench.decision.solve.uncertainty import DecisionUncertainty, TwoClassUncertainty
+from workbench.decision.solve.two_classes import TwoClassUncertainty, runs_of_blocks, summarise
+from workbench.decision.solve.uncertainty import DecisionUncertainty
 from workbench.decision.solve.under_caps import CostsByDraw, block_costs
-from workbench.distributions.conditional import BinaryDistribution
 from workbench.predictive.blocks import RowBlock
+from workbench.predictive.evaluation import map_in_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +75,24 @@ def option_table(
     ``score`` takes the place of ``problem.score_actions``.
     """
 
+    predictive, score = problem.on_loss_scale, score or problem.score_actions
+
     def work(block: RowBlock) -> dict[str, Any]:
         cost = None if abstain is None else take_rows(abstain, block.rows)
-        scores = (score or problem.score_actions)(block)
-        return _block_options(problem, scores, cost, capped, draws, errors, uncertain)
+        return _block_options(problem, score(block), None, cost, capped, draws, errors, uncertain)
+
+    def work_together(blocks: Sequence[Ints]) -> list[tuple[Ints, dict[str, Any]]]:
+        rows = np.concatenate(blocks)
+        cost = None if abstain is None else take_rows(abstain, rows)
+        if (found := summarise(predictive, blocks, score, cost, capped, draws)) is None:
+            return [(own, work(predictive.block(own))) for own in blocks]
+        return [(rows, _block_options(problem, *found, cost, capped, draws, errors, uncertain))]
 
     arrays: dict[str, Any] = {}
-    for rows, part in problem.by_block(work):
-        place = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
+    runs = runs_of_blocks(problem, sum(draws)) if uncertain else []
+    together = chain.from_iterable(map_in_threads(work_together, runs, wide=True))
+    for rows, part in together if runs else problem.by_block(work):
+        place = slice(rows[0], rows[-1] + 1) if (rows[1:] - rows[:-1] == 1).all() else rows
         for name, values in zip(part, map(np.asarray, part.values()), strict=True):
             if name not in arrays:
                 arrays[name] = np.empty((*values.shape[:-1], len(problem.predictive)), values.dtype)
@@ -117,13 +128,14 @@ def with_first_option(options: OptionTable, limited: OptionTable) -> OptionTable
 def _block_options(
     problem: DecisionProblem,
     scores: ActionScores,
+    known: DecisionUncertainty | None,
     abstain: Floats | None,
     capped: list[int],
     draws: Sequence[int],
     errors: bool,
     uncertain: bool,
 ) -> dict[str, Any]:
-    """The fields of an ``OptionTable`` for one block of rows."""
+    """The fields of an ``OptionTable`` for some rows. Their uncertainty may be ``known``."""
     expected, objective = scores.values.expected, scores.values.objective.copy()
     count, rows = objective.shape
     if abstain is not None:
@@ -135,24 +147,27 @@ def _block_options(
     uncapped = objective[:count].copy() if capped else objective[:count]
     uncapped[capped] = np.inf
     fixed = capped + [count] * (abstain is not None)
-    options = np.stack([uncapped.argmin(axis=0), *(np.full(rows, position) for position in fixed)])
-    own = np.take_along_axis(objective, options, axis=0)
-    own[0] = np.take_along_axis(uncapped, options[:1], axis=0)
-    best = objective.argmin(axis=0)
+    options, each = np.empty((1 + len(fixed), rows), int), np.arange(rows)
+    options[0], options[1:].T[:] = uncapped.argmin(axis=0), fixed
+    own = objective[options, each]
+    own[0] = uncapped[options[0], each]
+    best = objective.argmin(axis=0) if fixed else options[0]
     rivals = np.where(options == best, _runner_up(objective, best), best)
     listed = problem.bound.actions is not None
     return {
         "action": options if listed else np.where(options == count, np.nan, scores.actions[0]),
         "runner_up": rivals,
-        "expected": np.take_along_axis(expected, options, axis=0),
+        "expected": expected[options, each],
         "objective": own,
-        "margin": np.where(rivals < 0, np.nan, np.take_along_axis(objective, rivals, axis=0) - own),
+        "margin": np.where(rivals < 0, np.nan, objective[rivals, each] - own),
         "unsolved": scores.unsolved,
         "infinite": ~np.isfinite(scores.values.expected).all(axis=0),
         "simulated": scores.evaluator.simulated,
         "few_draws": rests_on_few_draws(scores),
     } | (
-        _uncertainty_fields(problem, scores, abstain, (options, rivals), capped, draws, errors)
+        _uncertainty_fields(
+            problem, scores, known, abstain, (options, rivals), capped, draws, errors
+        )
         if uncertain
         else dict.fromkeys(("mcse", "p_best"), np.full(options.shape, np.nan))
         | {"action_mcse": np.nan, "disagree": False}
@@ -164,7 +179,7 @@ def _runner_up(objective: Floats, option: Ints) -> Ints:
     if len(objective) == 1:
         return np.full(len(option), -1)
     others = objective.copy()
-    np.put_along_axis(others, option[None], np.inf, axis=0)
+    others[option, np.arange(len(option))] = np.inf
     rival = others.argmin(axis=0)
     return np.where(rival == option, 1, rival)
 
@@ -172,6 +187,7 @@ def _runner_up(objective: Floats, option: Ints) -> Ints:
 def _uncertainty_fields(
     problem: DecisionProblem,
     scores: ActionScores,
+    known: DecisionUncertainty | None,
     cost: Floats | None,
     choices: tuple[Ints, Ints],
     capped: list[int],
@@ -184,11 +200,14 @@ def _uncertainty_fields(
     """
     block, exact, (options, rivals) = scores.evaluator.block, scores.values.objective, choices
     p_best = np.full(options.shape, np.nan)
-    if len(block.parts) == 1 and block.dists[0].shape[0] == 1 and not draws:
+    if len(block.parts) == 1 and block.dists[0].shape[0] == 1 and not (draws or known):
         mcse = np.where(rivals < 0, np.nan, 0.0)
         return {"mcse": mcse, "p_best": p_best, "action_mcse": 0.0, "disagree": False}
     continuous = problem.bound.actions is None and len(scores.actions) == 1
-    uncertainty, action_mcse, apart = _uncertainty(problem, scores, continuous)
+    known = known or TwoClassUncertainty.of(scores, problem.on_loss_scale.components)
+    uncertainty, action_mcse, apart = (
+        (known, np.nan, False) if known else _uncertainty(problem, scores, continuous)
+    )
     tolerance, place = scores.values.tolerance.min(axis=0), np.arange(len(exact))[:, None]
     contrasts = (1.0 * (place == a) - (place == b) for a, b in zip(options, rivals, strict=True))
     simulated = any(getattr(dist, "support", "") == "atoms" for dist in block.dists)
@@ -197,7 +216,7 @@ def _uncertainty_fields(
     by_draw = block_costs(uncertainty, draws, options[0], capped, cost, tolerance) if draws else {}
     if draws:  # Models that disagree about a number don't keep the same action.
         by_draw["keeps_action"][-len(draws) :] &= np.logical_not(apart)
-    mcse = np.stack([uncertainty.mcse(c) for c in contrasts]) if errors else np.full(1, np.nan)
+    mcse = np.array([uncertainty.mcse(c) for c in contrasts]) if errors else np.full(1, np.nan)
     return by_draw | {
         "mcse": np.where(rivals < 0, np.nan, mcse),
         "p_best": np.where(np.isfinite(exact.min(axis=0)), p_best, np.nan),
@@ -210,18 +229,7 @@ def _uncertainty(
     problem: DecisionProblem, scores: ActionScores, continuous: bool
 ) -> tuple[DecisionUncertainty, Any, Any]:
     """The actions' losses by draw. For a number, also its mcse and whether models disagree."""
-    evaluator, actions, components = (
-        scores.evaluator,
-        scores.actions,
-        problem.on_loss_scale.components,
-    )
-    binary = all(isinstance(dist, BinaryDistribution) for dist in evaluator.block.dists)
-    if binary and isinstance(evaluator, ClassEvaluator) and problem.risk is NEUTRAL:
-        costs = evaluator.costs(actions)
-        if scores.values.objective is not scores.values.expected:  # They differ by any prices.
-            costs = costs + (scores.values.objective - scores.values.expected)[..., None]
-        if np.isfinite(costs).all():
-            return TwoClassUncertainty.from_costs(evaluator.block, components, costs), np.nan, False
+    evaluator, actions = scores.evaluator, scores.actions
     if continuous:
         step = problem.action_step(evaluator.block)
         if evaluator.bound.limits:
@@ -230,6 +238,6 @@ def _uncertainty(
             step = np.minimum(np.minimum(step, (high - low) / 50), room)
         actions = actions + step * NEIGHBOURS
     models, rough = evaluator.by_draw(actions)
-    uncertainty = DecisionUncertainty(evaluator.block, components, models)
+    uncertainty = DecisionUncertainty(evaluator.block, problem.on_loss_scale.components, models)
     mcse, apart = uncertainty.numeric_action_error(rough, step) if continuous else (np.nan, False)
     return uncertainty.recentre(rough, scores.values.objective), mcse, apart

@@ -4,16 +4,16 @@ Throughout, ``options`` (options × rows) holds positions among the actions, wit
 ``tol`` is each row's rounding error, within which objectives are tied.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from workbench.core.arrays import Bools, Floats, Ints
+from workbench.core.arrays import Bools, Floats, Ints, draws_adjacent
 from workbench.decision.solve.evaluators import LossByDraw, posterior_mean
-from workbench.numerics.autocorrelation import variance_of_sum
+from workbench.numerics.autocorrelation import mean_and_its_variance, variance_of_sum
 from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
 
 # A judgement: a model with less weight than this is too unlikely for its dissent to matter.
@@ -36,7 +36,8 @@ class DecisionUncertainty:
         """
         count = len(exact)
         shift = np.where(np.isfinite(exact), exact - approximate[:count], np.inf)
-        if len(approximate) == count and np.allclose(approximate, exact, rtol=1e-12, atol=0):
+        close = (np.abs(shift) <= 1e-12 * np.abs(exact)) & np.isfinite(exact)
+        if len(approximate) == count and (close | (approximate == exact)).all():
             return self
         models = []
         for m in self.models:
@@ -52,39 +53,36 @@ class DecisionUncertainty:
         """The posterior probability that each option is best given the model and parameters."""
         by_model = []
         for model in self.models:
-            least = model.values.min(axis=0) + tol
+            least = model.values.min(axis=0)
+            least += tol
             cut = least if abstain is None else np.minimum(least, abstain + tol)
-            best = model.values <= cut
+            chances = posterior_mean(model.part, model.values <= cut)
             if abstain is not None:
-                best = np.concatenate([best, (abstain + 2 * tol < least)[None]])
-            by_model.append(posterior_mean(model.part, best).T)
-        return np.take_along_axis(self.block.average_models(by_model).T, options, axis=0).clip(0, 1)
+                chances = np.vstack([chances, model.part.average(abstain + 2 * tol < least)])
+            by_model.append(chances.T)
+        return self.block.average_models(by_model)[np.arange(len(tol)), options].clip(0, 1)
 
     def mcse(self, contrast: Floats) -> Floats:
         """The Monte Carlo error of Σ contrast · objective. The contrast is actions × rows."""
-        variance = np.zeros(len(self.block.rows))
-        for position, model in enumerate(self.models):
-            values = np.einsum("or,odr->dr", contrast, model.influence)
-            if not np.isfinite(values).all():
-                used = np.where(contrast[:, None] != 0, model.influence, 0)
-                values = np.einsum("or,odr->dr", contrast, used)
-            error = self._variance_of_mean(values, position)
-            share = self.block.shares[position]
-            variance += np.where(share > 0, share**2 * error, 0)
-        return np.sqrt(variance)
+        return self.mcse_of_mean(_combine(contrast, model.influence) for model in self.models)
+
+    def mcse_of_mean(self, by_model: Iterable[Floats]) -> Floats:
+        """That of a mean over the models and draws, from each model's values, draws × rows."""
+        return self.mix_errors([self._variance_of_mean(x, i) for i, x in enumerate(by_model)])
+
+    def mix_errors(self, variances: Any) -> Floats:
+        """The same, from the variance of each model's own mean."""
+        shares = self.block.shares
+        return np.asarray(np.sqrt(np.where(shares > 0, shares**2 * variances, 0).sum(axis=0)))
 
     def _variance_of_mean(self, values: Floats, position: int) -> Floats:
         """The variance of a mean over all of a model's draws, from values at those in use."""
         used, full = self.models[position].part, self.block.parts[position]
-        component, draws = self.components[position], full.dist.shape[0]
+        if used.kept is None:
+            return mean_with_variance(values, full, self.components[position])[1]
         terms = values - used.average(values)
-        if used.kept is not None:
-            weights = 1 / draws if full.weights is None else full.weights[used.kept]
-            return np.asarray(used.average(weights * terms**2) * self._times[position])
-        if full.weights is not None:
-            terms = np.where(full.weights > 0, terms * full.weights, 0)
-        variance = variance_of_sum(terms, 1 / component.r_eff, ordered=component.ordered)
-        return variance / draws**2 if full.weights is None else variance
+        weights = 1 / full.dist.shape[0] if full.weights is None else full.weights[used.kept]
+        return np.asarray(used.average(weights * terms**2) * self._times[position])
 
     @cached_property
     def _times(self) -> list[Floats]:
@@ -94,7 +92,9 @@ class DecisionUncertainty:
 
     def disagree(self, abstain: Floats | None, tol: Floats) -> Bools:
         """Whether no option is best under every model that has some weight."""
-        marginal = np.stack([model.marginal for model in self.models])
+        if len(self.models) == 1:
+            return np.zeros(len(tol), bool)
+        marginal = np.array([model.marginal for model in self.models])
         if abstain is not None:
             sure = np.broadcast_to(abstain, (len(marginal), 1, marginal.shape[2]))
             marginal = np.concatenate([marginal, sure], axis=1)
@@ -118,72 +118,26 @@ class DecisionUncertainty:
         return np.where(step > 0, error, 0), disagree & (step > 0)
 
 
-@dataclass(frozen=True, eq=False)
-class TwoClassUncertainty(DecisionUncertainty):
-    """A faster form for two classes, where an expected loss is linear in one probability.
-
-    The models hold the second class's probability as their only values, so the work doesn't grow
-    with the number of actions.
-
-    Attributes:
-        base: Each action's expected loss where that probability is 0: actions × rows (or 1).
-        slopes: How much it rises with the probability.
-    """
-
-    base: Floats
-    slopes: Floats
-
-    @classmethod
-    def from_costs(
-        cls, block: RowBlock, components: Sequence[ModelComponent], costs: Floats
-    ) -> Self:
-        """Build it from costs that are actions × rows (or 1) × 2."""
-        base, slopes, models = costs[..., 0], costs[..., 1] - costs[..., 0], []
-        for part, dist in zip(block.parts, block.dists, strict=True):
-            p = dist.p_second[None]
-            models.append(LossByDraw(part, p, p, base + slopes * part.average(dist.p_second)))
-        return cls(block, components, models, base, slopes)
-
-    def objectives(self, model: LossByDraw, draws: Ints) -> Floats:
-        """Each action's line, at those draws' probabilities."""
-        return np.asarray(self.base[:, None] + self.slopes[:, None] * model.values[:, draws])
-
-    def p_best(self, options: Ints, abstain: Floats | None, tol: Floats) -> Floats:
-        """The posterior mass of the interval of probabilities in which each option is best."""
-        ends = list(zip(*self._best_between(options, abstain, tol), strict=True))
-        by_model = [
-            np.column_stack([_chance_between(m.part, m.values[0], *pair) for pair in ends])
-            for m in self.models
-        ]
-        return self.block.average_models(by_model).T.clip(0, 1)
-
-    def mcse(self, contrast: Floats) -> Floats:
-        """The probability's own Monte Carlo error, times the contrast's derivative in it."""
-        return np.asarray(np.abs((contrast * self.slopes).sum(axis=0)) * self._probability_mcse)
-
-    @cached_property
-    def _probability_mcse(self) -> Floats:
-        return DecisionUncertainty.mcse(self, np.ones((1, len(self.block.rows))))
-
-    def _best_between(
-        self, options: Ints, abstain: Floats | None, tol: Floats
-    ) -> tuple[Floats, Floats]:
-        """The probabilities (options × rows) between which nothing beats each option."""
-        base, slopes, _ = np.broadcast_arrays(self.base, self.slopes, tol)
-        if abstain is not None:
-            base, slopes = np.vstack([base, abstain + 0 * tol]), np.vstack([slopes, 0 * tol])
-        start, slope = (np.take_along_axis(x, options, 0)[:, None] for x in (base, slopes))
-        # Acting wins a tie with abstaining.
-        allowed = np.where(options == len(self.base), np.nextafter(-tol, -1), tol)[:, None]
-        itself = options[:, None] == np.arange(len(base))[:, None]
-        room, rise = np.where(itself, 0, base - start + allowed), slope - slopes
-        low = np.where(rise < 0, room / rise, np.where((rise == 0) & (room < 0), np.inf, -np.inf))
-        return low.max(axis=1), np.where(rise > 0, room / rise, np.inf).min(axis=1)
+def mean_with_variance(
+    values: Floats, part: ModelDraws, component: ModelComponent
+) -> tuple[Floats, Floats]:
+    """The posterior mean of values at all of a model's draws, and its Monte Carlo variance."""
+    time, weights = 1 / component.r_eff, part.weights
+    if weights is None:
+        return mean_and_its_variance(values, time, ordered=component.ordered)
+    terms = values - (mean := part.average(values))
+    terms *= weights
+    terms = terms if weights.all() else np.where(weights > 0, terms, 0)
+    return mean, variance_of_sum(terms, time, ordered=component.ordered)
 
 
-def _chance_between(part: ModelDraws, p: Floats, low: Floats, high: Floats) -> Floats:
-    """The posterior probability that p (draws × rows) lies from ``low`` to ``high``."""
-    inside = (p >= low) & (p <= high)
-    if part.weights is None:
-        return np.asarray(inside.view(np.uint8).sum(axis=0, dtype=np.uint32) / len(p))
-    return part.average(inside)
+def _combine(contrast: Floats, values: Floats) -> Floats:
+    """Σ contrast · values over the actions, draws × rows. Unused actions may be infinite."""
+    if draws_adjacent(values[0]):
+        combined = (contrast.T[:, None] @ values.transpose(2, 0, 1))[:, 0].T
+    else:
+        combined = np.einsum("or,odr->dr", contrast, values)
+    if np.isfinite(combined).all():
+        return np.asarray(combined)
+    used = np.where(contrast[:, None] != 0, values, 0)
+    return np.asarray(np.einsum("or,odr->dr", contrast, used))
