@@ -19,6 +19,7 @@ from workbench.distributions.conditional import (
     broadcast_parameters,
 )
 from workbench.distributions.custom import CustomDistribution
+from workbench.distributions.density_table import TABULATED, DensityTable, rows_first
 from workbench.distributions.derived import Exponentiated, PointMass
 from workbench.numerics.integration.quadrature import (
     AXIS_LIMIT,
@@ -26,6 +27,7 @@ from workbench.numerics.integration.quadrature import (
     transformed_density,
 )
 from workbench.numerics.roots import ROUNDING
+from workbench.parallel.threads import block_slices
 from workbench.predictive.blocks import ModelDraws, RowBlock
 
 GRID_NODES = 2048  # The points for one continuous density: a judgement between accuracy and memory.
@@ -34,6 +36,7 @@ _CONVERGED = 2e-4  # The mass moved by a doubling of the knots. The error left i
 _EXACT_COUNTS = 100  # Up to this many counts, evaluating each costs no more than interpolating.
 _MAX_COUNTS = 4 * GRID_NODES  # A ceiling on memory. Past it, one node stands for a run of counts.
 _SPLIT_ROUNDS, _SPLIT_CELLS = 10, 12  # Ten halvings place a narrow mode to 0.1% of its cell.
+_ROUNDED = 1e-5  # The most that single precision may move a log density, as a share of it or of 1.
 _MIDPOINTS = (np.arange(GRID_NODES) + 0.5) / GRID_NODES
 
 
@@ -83,6 +86,18 @@ class QuadratureGrid:
         ranks = (self.cumulative < target).sum(axis=1)
         return np.asarray(self.values[np.arange(len(ranks)), ranks])
 
+    def quantiles(self, levels: Floats) -> Floats:
+        """The same for many levels: levels × rows."""
+        targets = levels * (1 - ROUNDING) * self.cumulative[:, -1:]
+        ranks = [sums.searchsorted(own) for sums, own in zip(self.cumulative, targets, strict=True)]
+        ranks = np.minimum(ranks, self.values.shape[1] - 1)
+        return np.asarray(self.values[np.arange(len(ranks))[:, None], ranks].T)
+
+    def take(self, rows: Ints) -> "QuadratureGrid":
+        """The grid of the rows at some positions."""
+        nodes = tuple(places[rows] for places in self.continuous_nodes)
+        return QuadratureGrid(self.values[rows], self.weights[rows], self.simulated, nodes)
+
 
 def quadrature_grid(block: RowBlock, depth: GridResolution = USUAL_TAILS) -> QuadratureGrid:
     """Build the grid of a block's predictive, by merging those of its models' mixture parts."""
@@ -90,11 +105,15 @@ def quadrature_grid(block: RowBlock, depth: GridResolution = USUAL_TAILS) -> Qua
     for model, dist, share in zip(block.parts, block.dists, block.shares, strict=True):
         base = 1 / dist.shape[0] if model.weights is None else model.weights
         for weight, part in dist.mixture_parts():
-            weights = np.broadcast_to(base * weight * share, dist.shape)
+            weights = np.atleast_2d(base * weight * (share if np.ptp(share) else share[0]))
             if weights.any():
-                grids.append(_part_grid(part, weights, depth))
+                grids.append(_part_grid(part, np.broadcast_to(weights, dist.shape), depth))
                 point = isinstance(part, PointMass) or grids[-1].simulated
                 is_smooth.append(part.support == "continuous" and not point)
+    if is_smooth == [True] and (grids[0].values[:, 1:] >= grids[0].values[:, :-1]).all():
+        values, weights = map(np.ascontiguousarray, (grids[0].values, grids[0].weights))
+        places = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+        return QuadratureGrid(values, weights, False, (places,))
     values = np.concatenate([grid.values for grid in grids], axis=1)
     weights = np.concatenate([grid.weights for grid in grids], axis=1)
     order = np.argsort(values, axis=1)
@@ -111,7 +130,8 @@ def _part_grid(dist: NumericDistribution, weights: Floats, depth: GridResolution
     if isinstance(dist, Exponentiated):
         logs = _part_grid(dist.dist, weights, depth)
         return replace(logs, values=np.exp(np.minimum(logs.values, 230)))  # At most 1e100.
-    mass = weights.sum(axis=0)
+    own = weights[:, :1] if weights.strides[1] == 0 else weights
+    mass = np.broadcast_to(own.sum(axis=0), weights.shape[1])
     if isinstance(dist, PointMass):
         values = np.broadcast_to(dist.value, weights.shape)
         if len(dist.value) == 1 or (values == values[0]).all():
@@ -119,7 +139,8 @@ def _part_grid(dist: NumericDistribution, weights: Floats, depth: GridResolution
         return QuadratureGrid(values.T, weights.T)
     if dist.shape != weights.shape:
         dist = broadcast_parameters(dist, weights.shape)
-    builder = _GridBuilder(dist, (weights + 1e-300) / (mass + 1e-300 * len(weights)), depth)
+    shares = (own + 1e-300) / (mass[: own.shape[1]] + 1e-300 * len(own))
+    builder = _GridBuilder(dist, np.broadcast_to(shares, weights.shape), depth)
     grid = builder.from_masses() if dist.support == "integer" else builder.from_density()
     if grid is None and isinstance(dist, CustomDistribution) and dist.cdf_function is None:
         return QuadratureGrid(dist.sample(np.random.default_rng(0)).T, weights.T, simulated=True)
@@ -137,6 +158,7 @@ class _GridBuilder:
     def __init__(self, dist: NumericDistribution, weights: Floats, depth: GridResolution) -> None:
         self.dist, self.draws, self.depth = dist, ModelDraws(dist, weights), depth
         self.whole = dist.support == "integer"
+        self.table = DensityTable.of(dist)
         few = self.draws.thin(16)
         self.axis = self._fit_axis(few.dist)
         self.start, self.stop = self._find_ends(few)
@@ -145,7 +167,7 @@ class _GridBuilder:
         """Interpolate a density onto ``GRID_NODES`` points. None if that doesn't converge."""
         span = self.stop - self.start
         weights = self._refine(
-            lambda u: _mean_density(self.draws, *self.axis.outcome(self.start + u * span)),
+            lambda u: self._density(*self.axis.outcome(self.start + u * span)),
             lambda knots, logs: self._exp(_spline_matrix(len(knots)) @ logs) * span / GRID_NODES,
         )
         values, _ = self.axis.outcome(self.start + _MIDPOINTS[:, None] * span)
@@ -162,7 +184,7 @@ class _GridBuilder:
             values = self._counts(np.linspace(0, 1, _MAX_COUNTS)[:, None])
             widths = np.gradient(np.vstack([first - 1, values, last + 1]), axis=0)[1:-1]
         if length <= _EXACT_COUNTS:
-            exact = _mean_density(self.draws, values)
+            exact = self._density(values)
             complete = (np.abs(exact.sum(axis=0) - 1) < 1e-6).all()
             return QuadratureGrid(values.T, exact.T) if complete else None
         values = np.minimum(values, last)
@@ -172,7 +194,7 @@ class _GridBuilder:
             known = self.axis.coordinate(self._counts(knots[:, None]))
             return np.asarray(widths * self._exp(_spline_by_row(known, logs, wanted)))
 
-        weights = self._refine(lambda u: _mean_density(self.draws, self._counts(u)), interpolate)
+        weights = self._refine(lambda u: self._density(self._counts(u)), interpolate)
         return None if weights is None else QuadratureGrid(values.T, weights.T)
 
     def from_cdf(self) -> QuadratureGrid:
@@ -206,18 +228,33 @@ class _GridBuilder:
     def _find_ends(self, few: ModelDraws) -> Floats:
         """The two coordinates on each row's axis beyond which the density is negligible."""
 
-        def density(draws: ModelDraws, v: Floats) -> Floats:
+        def outcomes(v: Floats) -> tuple[Floats, Floats]:
             y, log_jacobian = self.axis.outcome(v)
-            return _mean_density(draws, np.round(y) if self.whole else y, log_jacobian)
+            return np.round(y) if self.whole else y, log_jacobian
 
         step = AXIS_LIMIT / 60
         probes = step * np.arange(-60, 61)
-        live = density(few, probes[:, None]) > self.depth.negligible
+        live = _mean_density(few, *outcomes(probes[:, None])) > self.depth.negligible
         ends = np.stack([probes[live.argmax(0)] - step, step - probes[live[::-1].argmax(0)]])
         # The few draws that were probed may not hold the widest, so the ends are tried on them all.
-        while (short := (density(self.draws, ends) > 1e-15) & (np.abs(ends) < AXIS_LIMIT)).any():
+        while (short := (self._density(*outcomes(ends)) > 1e-15) & (abs(ends) < AXIS_LIMIT)).any():
             ends += short * np.array([[-2 * step], [2 * step]])
         return ends
+
+    def _density(self, points: Floats, log_jacobian: Any = 0.0) -> Floats:
+        """As ``_mean_density``: from the table, except where its rounding error could matter."""
+        if self.table is None:
+            return _mean_density(self.draws, points, log_jacobian)
+        log_jacobian = np.broadcast_to(log_jacobian, points.shape)
+        inside = (log_jacobian > -np.inf) & (points > self.axis.lower)
+        found = self.table.average(points.T, rows_first(self.draws.weights))
+        values, error = (np.where(inside, x.T * np.exp(log_jacobian), 0) for x in found)
+        allowed = _ROUNDED * np.fmax(-np.log(values + self.depth.floor), 1) * values
+        rough = ~(error < allowed + self.depth.floor / 100)
+        if (again := rough.any(axis=1)).any():
+            exact = _mean_density(self.draws, points[again], log_jacobian[again])
+            values[again] = np.where(rough[again], exact, values[again])
+        return values
 
     def _refine(self, density: ArrayFunction, interpolate: Callable[..., Floats]) -> Floats | None:
         """Double the knots until each row's weights stop changing. None if some row's never do.
@@ -272,11 +309,17 @@ def _mean_density(draws: Any, points: Floats, log_jacobian: Any = 0.0) -> Floats
     """The density at points × rows, averaged over weighted ``ModelDraws``, times a Jacobian."""
 
     def at(y: Floats) -> Any:
-        mean = np.einsum("dr,dr->r", np.exp(draws.dist.log_density(y)), draws.weights)
-        finite = np.isfinite(mean).all()
-        return mean if finite else draws.average(transformed_density(draws.dist, y))
+        mean = np.einsum("...dr,dr->...r", np.exp(draws.dist.log_density(y)), draws.weights)
+        if np.isfinite(mean).all():
+            return mean
+        return np.einsum("...dr,dr->...r", transformed_density(draws.dist, y), draws.weights)
 
-    values = np.stack([at(y) for y in points]) * np.exp(log_jacobian)
+    if isinstance(draws.dist, TABULATED):  # Their formulas take many points at once.
+        spans = block_slices(len(points), 4 * draws.weights.size)
+        values = np.concatenate([at(points[span, None]) for span in spans])
+    else:
+        values = np.stack([at(y) for y in points])
+    values = values * np.exp(log_jacobian)
     return np.where(np.isfinite(values), values, 0)
 
 

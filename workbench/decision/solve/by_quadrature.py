@@ -20,15 +20,17 @@ from workbench.decision.losses.within import HorizonLoss
 from workbench.decision.solve import evaluators, tails
 from workbench.decision.solve.discontinuities import weights_across_steps
 from workbench.decision.solve.evaluators import UNCERTAINTY_DRAWS, LossesByModel, ObjectiveValues
-from workbench.decision.solve.search import search_action, spaced_quantiles
+from workbench.decision.solve.search import search_action
 from workbench.distributions.conditional import ClassDistribution
 from workbench.distributions.derived import SimulatedOutcomes
 from workbench.predictive import summaries
 from workbench.predictive.blocks import ModelDraws, RowBlock
+from workbench.predictive.cells import cell_probabilities
 from workbench.predictive.grid import USUAL_TAILS, GridResolution, QuadratureGrid, quadrature_grid
 
 # Levels from 10⁻⁹ to 10⁻⁴, which carry the cells on from where the central ones stop, at 3.3 sd.
 _FAR = special.ndtr(np.linspace(-6, -3.6, 7))
+_FARTHEST = special.ndtr(np.array([-7, -6.5]))  # As far as a cumulative sum can tell from 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,17 +102,20 @@ class GridEvaluator(evaluators.NumberEvaluator):
         A grid for each draw would be too slow. So the outcome is cut into a few cells, which are
         treated as classes: a cell costs its mean loss, and each draw's cdf gives its probability.
         """
-        grid, edges = self.grid, self._cell_edges(32 if most <= UNCERTAINTY_DRAWS else 96)
-        ends = (grid.values <= edges[..., None]).sum(axis=-1).T
-        finite = np.where((grid.weights > 0) & np.isfinite(losses), losses, 0)
+        grid, (cuts, outer) = self.grid, self._cuts(32 if most <= UNCERTAINTY_DRAWS else 96)
+        pairs = zip(grid.values, cuts[outer:-outer].T, strict=True)
+        ends = np.array([values.searchsorted(own, "right") for values, own in pairs])
+        weighted = losses * grid.weights
+        if not np.isfinite(costs := _cell_sums(weighted, ends)).all():
+            costs = _cell_sums(np.where(np.isfinite(weighted), weighted, 0), ends)
         mass = _cell_sums(grid.weights, ends)
-        costs = _cell_sums(finite * grid.weights, ends) / np.where(mass > 0, mass, 1)
+        costs /= np.where(mass > 0, mass, 1)
         few, parts = self.block.thin(most), []
         for part, dist in zip(few.parts, few.dists, strict=True):
-            cdf = np.stack([dist.cdf(edge) for edge in edges], axis=-1)
-            p = np.diff(cdf, axis=-1, prepend=0, append=1).clip(0) * (mass > 0)
-            p /= np.maximum(p.sum(axis=-1, keepdims=True), 1e-300)
-            parts.append(replace(part, dist=ClassDistribution(p)))
+            p = cell_probabilities(dist, cuts, outer)
+            p[mass == 0] = 0
+            p *= 1 / np.maximum(p.sum(axis=1, keepdims=True), 1e-300)
+            parts.append(replace(part, dist=ClassDistribution(p.transpose(2, 0, 1))))
         return evaluators.class_losses_by_draw(costs, replace(few, parts=tuple(parts)), self.risk)
 
     def _weights_for_steps(self, actions: Floats, losses: Floats) -> Floats:
@@ -124,16 +129,15 @@ class GridEvaluator(evaluators.NumberEvaluator):
 
         return weights_across_steps(self.grid, losses, loss_at)
 
-    def _cell_edges(self, count: int) -> Floats:
-        """Cuts × rows."""
+    def _cuts(self, count: int) -> tuple[Floats, int]:
+        """Cuts × rows, and how many at each end lie within the outermost cell."""
         if self.grid.values.shape[1] <= count:
-            return self.grid.values.T
-        edges = spaced_quantiles(self.grid, 3.3, count)
-        if isinstance(self.bound.loss, ConvexLoss):
-            return edges
+            return np.pad(self.grid.values.T, ((1, 1), (0, 0)), mode="edge"), 1
+        far = np.concatenate([_FARTHEST, _FAR])
+        central = special.ndtr(np.linspace(-3.3, 3.3, count))
+        cuts = self.grid.quantiles(np.concatenate([far, central, 1 - far[::-1]]))
         # A user's loss may put all of its cost on outcomes far out.
-        low, high = ([self.grid.quantile(q) for q in side] for side in (_FAR, 1 - _FAR[::-1]))
-        return np.vstack([low, edges, high])
+        return cuts, len(far if isinstance(self.bound.loss, ConvexLoss) else _FARTHEST)
 
     @cached_property
     def _grid_and_core(self) -> tuple[QuadratureGrid, Floats | None]:
@@ -222,7 +226,10 @@ class HorizonEvaluator(GridEvaluator):
 
 def _cell_sums(values: Floats, ends: Floats) -> Floats:
     """Sums over the runs of the last axis that stop at ``ends`` (rows × cuts), and the rest."""
-    totals = np.cumsum(values, axis=-1)
-    places = np.broadcast_to(ends - 1, (*totals.shape[:-1], ends.shape[-1]))
-    cut = np.take_along_axis(totals, places, axis=-1)
-    return np.asarray(np.diff(cut, axis=-1, prepend=0, append=totals[..., -1:]))
+    rows, count = values.shape[-2:]
+    edges = np.pad(ends, ((0, 0), (1, 0))) + count * np.arange(rows)[:, None]
+    used = np.diff(edges.ravel(), append=rows * count) > 0
+    sums = np.zeros((*values.shape[:-2], edges.size))
+    flat = values.reshape(*values.shape[:-2], -1)
+    sums[..., used] = np.add.reduceat(flat, edges.ravel()[used], axis=-1)
+    return sums.reshape(*values.shape[:-2], *edges.shape)

@@ -1,24 +1,56 @@
 """The best numeric action by direct search, for every row of a block at once."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.losses.base import BoundLoss
 from workbench.decision.losses.convex import ConvexLoss, PiecewiseLoss
-from workbench.decision.losses.risk_measures import RiskMeasure
+from workbench.decision.losses.costs import take_rows
+from workbench.decision.losses.risk_measures import RiskMeasure, WorstCase
 from workbench.parallel.threads import block_slices
 from workbench.predictive.grid import QuadratureGrid
-
-type ObjectiveFunction = Callable[[Floats], Floats]
 
 _GOLDEN = (np.sqrt(5) - 1) / 2
 _SHORT_GRID = 128  # A ceiling on time: with so few outcomes, each is tried as an action.
 _LOCAL_MINIMA = 3  # A judgement: the scan may misorder minima that are nearly as deep.
 _FIRST_STEPS, _LAST_STEPS = 6, 28  # Together they shrink a bracket by about 0.618³⁴ = 10⁻⁷.
+_COARSE_NODES = 96  # A judgement: too few only sends rows to the search on the whole grid.
+_WINDOW = np.arange(-4, 5)[:, None]  # The places of a scan that count as near its best.
+_STENCIL = np.arange(-2.0, 3)[:, None]
+# From values on the stencil, to the first four derivatives of the quartic through them.
+_DERIVATIVES = np.linalg.inv(_STENCIL ** np.arange(5) / special.factorial(range(5)))[1:]
+# Judgements: the third and fourth derivatives, over the second, of an objective with no corner.
+_SMOOTH = np.array([[0.2], [0.05]])
+
+
+@dataclass(frozen=True, eq=False)
+class _Objective:
+    """What a search minimises. A ``price`` for each unit of the action is added to it."""
+
+    bound: BoundLoss
+    grid: QuadratureGrid
+    risk: RiskMeasure
+    price: Floats | None
+
+    def __call__(self, points: Floats) -> Floats:
+        """Values that order actions (any number × rows) as their objective does. NaN comes last."""
+        grid, price = self.grid, self.price
+        measure = self.risk.sort_key if price is None else self.risk.evaluate
+        spans = block_slices(len(points), grid.values.size)
+        losses = (self.bound.value(points[span, :, None], grid.values) for span in spans)
+        keys = np.concatenate([measure(part, grid.weights) for part in losses])
+        keys = keys if price is None else keys + price * points
+        return np.where(np.isnan(keys), np.inf, keys)
+
+    def take(self, rows: Ints) -> "_Objective":
+        """The same for the rows at some rising positions."""
+        if len(rows) == len(self.grid.values):
+            return self
+        price = None if self.price is None else take_rows(self.price, rows)
+        return _Objective(self.bound.take(rows), self.grid.take(rows), self.risk, price)
 
 
 def search_action(
@@ -27,66 +59,126 @@ def search_action(
     """Each row's best action within the loss's bounds, or else within its outcomes' range.
 
     The objective is scanned at quantiles of the outcome, and on an even grid between any bounds.
-    Its best local minima are then refined by golden-section search (Kiefer, 1953). A ``price``
-    for each unit of the action, by row, is added to the objective.
+    Its best local minima are then refined by golden-section search (Kiefer, 1953). On a long grid
+    a quicker way is tried first. A ``price`` for each unit of the action, by row, is added to the
+    objective.
     """
-    objective = partial(_sort_keys, bound, grid, risk, price)
+    objective = _Objective(bound, grid, risk, price)
     convex = isinstance(bound.loss, ConvexLoss) and risk.convex
     values, short = grid.values, grid.values.shape[1] <= _SHORT_GRID and not convex
+    quick = values.shape[1] >= 3 * _COARSE_NODES and not isinstance(risk, WorstCase)
     low, high = np.broadcast_arrays(*(bound.limits or values.T[[0, -1]]), values[:, 0])[:2]
     high = np.where(np.isinf(high), np.maximum(values[:, -1], low), high)
-    reach, count = (6, 13) if convex else (4.5, 37)
+    reach, count = (6, 13) if convex and not (quick and grid.continuous_nodes) else (4.5, 37)
     scan = [values.T if short else spaced_quantiles(grid, reach, count), low[None], high[None]]
     if bound.limits and not convex:
         even = np.linspace(low, high, 513)
-        scan.append(even if short else _thin_scan(bound, grid, risk, price, even))
-    found = _minimise(objective, np.clip(np.vstack(scan), low, high), convex)
+        scan.append(even if short else _thin_scan(objective, even))
+    points = np.sort(np.clip(np.vstack(scan), low, high), axis=0)
+    found = _minimise_near_coarse_best(objective, points) if quick else np.full(len(low), np.nan)
+    if len(rows := np.flatnonzero(np.isnan(found))):
+        own, points = objective.take(rows), points[:, rows]
+        found[rows] = _refine_minima(own, points, own(points), 1 if convex else _LOCAL_MINIMA)
     counts = (values == np.round(values)).all(axis=1)
-    if isinstance(bound.loss, PiecewiseLoss):
+    if isinstance(bound.loss, PiecewiseLoss) and counts.any():
         orders = _first_best(objective, np.stack([np.floor(found), np.ceil(found)]))
         found = np.where(counts, orders, found)
     # A loss with a corner or a step is often least exactly on a whole number or an outcome.
     place = (values <= found[:, None]).sum(axis=1) + np.arange(-1, 1)[:, None]
     beside = values[np.arange(len(values)), place.clip(0, values.shape[1] - 1)]
-    finalists = np.vstack([np.where(counts, np.round(found), found), beside, found])
+    whole = [np.where(counts, np.round(found), found), beside] if counts.any() else []
+    finalists = np.vstack([*whole, found] if whole else [found, beside])
     return _first_best(objective, np.clip(finalists, low, high))
 
 
 def spaced_quantiles(grid: QuadratureGrid, reach: float, count: int) -> Floats:
     """Quantiles (levels × rows) whose normal scores are evenly spaced between ±``reach``."""
-    return np.stack([grid.quantile(q) for q in special.ndtr(np.linspace(-reach, reach, count))])
+    return grid.quantiles(special.ndtr(np.linspace(-reach, reach, count)))
 
 
-def _sort_keys(
-    bound: BoundLoss, grid: QuadratureGrid, risk: RiskMeasure, price: Floats | None, points: Floats
-) -> Floats:
-    """Values that order actions (any number × rows) as their objective does. NaN comes last."""
-    spans = block_slices(len(points), grid.values.size)
-    losses = (bound.value(points[span, :, None], grid.values) for span in spans)
-    if price is None:
-        keys = np.concatenate([risk.sort_key(part, grid.weights) for part in losses])
-    else:
-        keys = np.concatenate([risk.evaluate(x, grid.weights) for x in losses]) + price * points
-    return np.where(np.isnan(keys), np.inf, keys)
-
-
-def _thin_scan(
-    bound: BoundLoss, grid: QuadratureGrid, risk: RiskMeasure, price: Floats | None, even: Floats
-) -> Floats:
+def _thin_scan(objective: _Objective, even: Floats) -> Floats:
     """Keep every 16th action, and the three that look best on just 24 quantiles of the outcome."""
-    outcomes = np.column_stack([grid.quantile(level) for level in (np.arange(24) + 0.5) / 24])
-    coarse = QuadratureGrid(outcomes, np.full(outcomes.shape, 1 / 24))
-    best = _sort_keys(bound, coarse, risk, price, even).argmin(axis=0) + np.arange(-1, 2)[:, None]
+    outcomes = np.ascontiguousarray(objective.grid.quantiles((np.arange(24) + 0.5) / 24).T)
+    coarse = replace(objective, grid=QuadratureGrid(outcomes, np.full(outcomes.shape, 1 / 24)))
+    best = coarse(even).argmin(axis=0) + np.arange(-1, 2)[:, None]
     return np.vstack([even[16:-1:16], np.take_along_axis(even, best.clip(0, len(even) - 1), 0)])
 
 
-def _minimise(objective: ObjectiveFunction, scan: Floats, convex: bool) -> Floats:
-    """Scan points × rows, refine the lowest local minima a little, and then the best one fully."""
-    scan = np.sort(scan, axis=0)
-    values = objective(scan)
+def _minimise_near_coarse_best(objective: _Objective, scan: Floats) -> Floats:
+    """Scan sorted points × rows on a coarse grid, and use the whole grid only near their best.
+
+    The two grids are compared there and at both ends. A row gets NaN if their difference leaves
+    room for a better action elsewhere.
+    """
+    coarse, rows = replace(objective, grid=_coarsen(objective.grid)), np.arange(scan.shape[1])
+    scan = np.sort(np.where(np.diff(scan, axis=0, prepend=-np.inf) > 0, scan, scan[-1]), axis=0)
+    rough = coarse(scan)
+    best = rough.argmin(axis=0)
+    near = (best + _WINDOW).clip(0, len(scan) - 1)
+    window, (found, least, error) = scan[near, rows], np.full((3, len(rows)), np.nan)
+    if objective.grid.continuous_nodes:
+        gap = np.diff(window, axis=0).max(axis=0)
+        start, *_ = _quartic_minimum(coarse, scan[best, rows], gap / 3, window)
+        found, values, smooth = _quartic_minimum(objective, start, gap / 12, window)
+        found, least = np.where(smooth, found, np.nan), values[2]
+        error = np.abs(least - coarse(start[None])[0])
+    if len(left := np.flatnonzero(np.isnan(found))):
+        own, points = objective.take(left), window[:, left]
+        values = own(points)
+        lowest = points[values.argmin(axis=0), np.arange(len(left))]
+        edge = ((lowest == points[[0, -1]]) & (lowest != scan[[0, -1]][:, left])).any(axis=0)
+        found[left] = np.where(edge, np.nan, _refine_minima(own, points, values, 1))
+        least[left] = values.min(axis=0)
+        error[left] = np.abs(values - rough[near[:, left], left]).max(axis=0)
+        found[left[_local_minima(values).sum(axis=0) > 1]] = np.nan
+    # Between its neighbours, a local minimum may dip by as much as they rise.
+    padded = np.pad(rough, ((1, 1), (0, 0)), mode="edge")
+    dip = np.where(_local_minima(rough), np.maximum(padded[:-2], padded[2:]) - rough, 0)
+    clear = ((window[0] <= scan) & (scan <= window[-1])) | (rough - dip - 2 * error > least)
+    ends = objective(scan[[0, -1]])
+    alike = np.abs(ends - rough[[0, -1]]) <= (ends - least) / 4 + 2 * error
+    return np.where(clear.all(axis=0) & alike.all(axis=0), found, np.nan)
+
+
+def _coarsen(grid: QuadratureGrid) -> QuadratureGrid:
+    """Put the mass of each run of nodes on the one nearest its centre of mass."""
+    count = grid.values.shape[1]
+    starts = np.arange(_COARSE_NODES) * count // _COARSE_NODES
+    mass = np.add.reduceat(grid.weights, starts, axis=1)
+    moment = np.add.reduceat(grid.weights * np.arange(count), starts, axis=1)
+    places = np.where(mass > 1e-300, np.round(moment / mass), starts).astype(int)
+    return QuadratureGrid(np.take_along_axis(grid.values, places, axis=1), mass)
+
+
+def _quartic_minimum(
+    objective: _Objective, centre: Floats, step: Floats, within: Floats
+) -> tuple[Floats, Floats, Bools]:
+    """The minimum of the quartic through five even points, their values, and whether to trust it.
+
+    Nothing outside the range of ``within`` is evaluated or returned.
+    """
+    step = np.minimum(step, np.minimum(centre - within[0], within[-1] - centre) / 2)
+    values = objective(np.clip(centre + step * _STENCIL, within[0], within[-1]))
+    first, second, third, fourth = derivatives = _DERIVATIVES @ (values - values[2])
+    x = np.zeros(len(centre))
+    for _ in range(3):  # Newton's method, from nearby.
+        slope = first + x * (second + x * (third / 2 + x * fourth / 6))
+        x = np.nan_to_num(x - slope / (second + x * (third + x * fourth / 2))).clip(-2, 2)
+    smooth = (np.abs(derivatives[2:]) < _SMOOTH * second).all(axis=0) & (np.abs(x) < 1.5)
+    smooth &= second > 1e-11 * np.abs(values[2])
+    return np.clip(centre + step * x, within[0], within[-1]), values, smooth
+
+
+def _local_minima(values: Floats) -> Bools:
+    """The points below the one before, and no higher than the one after."""
     padded = np.pad(values, ((1, 1), (0, 0)), constant_values=np.inf)
-    minima = np.where((values < padded[:-2]) & (values <= padded[2:]), values, np.inf)
-    lowest = np.argsort(minima, axis=0, kind="stable")[: 1 if convex else _LOCAL_MINIMA]
+    return (values < padded[:-2]) & (values <= padded[2:])
+
+
+def _refine_minima(objective: _Objective, scan: Floats, values: Floats, count: int) -> Floats:
+    """Refine the lowest local minima of a sorted scan a little, and then the best one fully."""
+    minima = np.where(_local_minima(values), values, np.inf)
+    lowest = np.argsort(minima, axis=0, kind="stable")[:count]
     points, least = (np.take_along_axis(x, lowest, axis=0) for x in (scan, values))
     low = np.where(scan[:, None] < points, scan[:, None], scan[0]).max(axis=0)
     high = np.where(scan[:, None] > points, scan[:, None], scan[-1]).min(axis=0)
@@ -95,7 +187,7 @@ def _minimise(objective: ObjectiveFunction, scan: Floats, convex: bool) -> Float
     return np.asarray(_golden_section(objective, deepest, _LAST_STEPS)[1, 0])
 
 
-def _first_best(objective: ObjectiveFunction, candidates: Floats) -> Floats:
+def _first_best(objective: _Objective, candidates: Floats) -> Floats:
     """For each row, the first candidate that is as good as any, up to rounding."""
     values = objective(candidates)
     least = values.min(axis=0)
@@ -103,7 +195,7 @@ def _first_best(objective: ObjectiveFunction, candidates: Floats) -> Floats:
     return np.asarray(np.take_along_axis(candidates, good.argmax(axis=0)[None], axis=0)[0])
 
 
-def _golden_section(objective: ObjectiveFunction, brackets: Floats, steps: int) -> Floats:
+def _golden_section(objective: _Objective, brackets: Floats, steps: int) -> Floats:
     """Shrink brackets (low, best, high, the best's value), which never lose their best point."""
     low, best, high, least = brackets
     for _ in range(steps):
