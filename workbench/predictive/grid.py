@@ -6,7 +6,7 @@ between them. The knots double until the interpolation stops changing.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import compress
 from typing import Any
 
@@ -14,7 +14,6 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Ints
 from workbench.distributions.conditional import (
-    ArrayFunction,
     NumericDistribution,
     broadcast_parameters,
 )
@@ -26,9 +25,12 @@ from workbench.numerics.integration.quadrature import (
     QuadratureAxis,
     transformed_density,
 )
+from workbench.numerics.local_polynomial import interpolate_locally
 from workbench.numerics.roots import ROUNDING
 from workbench.parallel.threads import block_slices
 from workbench.predictive.blocks import ModelDraws, RowBlock
+
+type _Placement = Callable[[Floats], tuple[Floats, Floats]]
 
 GRID_NODES = 2048  # The points for one continuous density: a judgement between accuracy and memory.
 _KNOTS = (17, 33, 65, 129, 257, 513, 1025)  # Each set halves the gaps of the one before.
@@ -37,6 +39,7 @@ _EXACT_COUNTS = 100  # Up to this many counts, evaluating each costs no more tha
 _MAX_COUNTS = 4 * GRID_NODES  # A ceiling on memory. Past it, one node stands for a run of counts.
 _SPLIT_ROUNDS, _SPLIT_CELLS = 10, 12  # Ten halvings place a narrow mode to 0.1% of its cell.
 _ROUNDED = 1e-5  # The most that single precision may move a log density, as a share of it or of 1.
+_PREDICTED = 3e-6  # Likewise for a knot that is interpolated from those before it.
 _MIDPOINTS = (np.arange(GRID_NODES) + 0.5) / GRID_NODES
 
 
@@ -159,19 +162,26 @@ class _GridBuilder:
         self.dist, self.draws, self.depth = dist, ModelDraws(dist, weights), depth
         self.whole = dist.support == "integer"
         self.table = DensityTable.of(dist)
-        few = self.draws.thin(16)
+        even = weights.strides[1] == 0 and (weights[:, 0] == weights[0, 0]).all()
+        few = ModelDraws(dist, None if even else weights).thin(16)
+        few = replace(few, weights=np.full(few.dist.shape, 1 / few.dist.shape[0])) if even else few
         self.axis = self._fit_axis(few.dist)
         self.start, self.stop = self._find_ends(few)
 
     def from_density(self) -> QuadratureGrid | None:
         """Interpolate a density onto ``GRID_NODES`` points. None if that doesn't converge."""
         span = self.stop - self.start
-        weights = self._refine(
-            lambda u: self._density(*self.axis.outcome(self.start + u * span)),
-            lambda knots, logs: self._exp(_spline_matrix(len(knots)) @ logs) * span / GRID_NODES,
-        )
-        values, _ = self.axis.outcome(self.start + _MIDPOINTS[:, None] * span)
-        return None if weights is None else QuadratureGrid(values.clip(-1e150, 1e150).T, weights.T)
+
+        def interpolate(y: Floats, logs: Floats) -> Floats:
+            # Rows first in memory, as the grid has them.
+            return self._exp((logs.T @ _spline_matrix(len(y)).T).T, span / GRID_NODES)
+
+        weights = self._refine(lambda u: self.axis.outcome(self.start + u * span), interpolate)
+        if weights is None:
+            return None
+        ranges = zip(self.start, self.stop, strict=True)
+        values = self.axis.restore(np.array([_standard_nodes(*ends) for ends in ranges]).T)
+        return QuadratureGrid(values.clip(-1e150, 1e150, out=values).T, weights.T)
 
     def from_masses(self) -> QuadratureGrid | None:
         """Evaluate a few counts' masses, or interpolate many. None if they don't sum to 1."""
@@ -190,16 +200,15 @@ class _GridBuilder:
         values = np.minimum(values, last)
         wanted = self.axis.coordinate(values)
 
-        def interpolate(knots: Floats, logs: Floats) -> Floats:
-            known = self.axis.coordinate(self._counts(knots[:, None]))
-            return np.asarray(widths * self._exp(_spline_by_row(known, logs, wanted)))
+        def interpolate(y: Floats, logs: Floats) -> Floats:
+            return self._exp(_spline_by_row(self.axis.coordinate(y), logs, wanted), widths)
 
-        weights = self._refine(lambda u: self._density(self._counts(u)), interpolate)
+        weights = self._refine(lambda u: (self._counts(u), np.zeros(1)), interpolate)
         return None if weights is None else QuadratureGrid(values.T, weights.T)
 
     def from_cdf(self) -> QuadratureGrid:
         """Put each cell's exact mass at its middle. Slow, but right for steps and spikes."""
-        points, _ = self.axis.outcome(np.linspace(-AXIS_LIMIT, AXIS_LIMIT, GRID_NODES + 1)[:, None])
+        points = self.axis.position(np.linspace(-AXIS_LIMIT, AXIS_LIMIT, GRID_NODES + 1)[:, None])
         edges, values = points[2:-1:2].clip(-1e150, 1e150), points[1::2].clip(-1e150, 1e150)
         if self.whole:
             edges = np.floor(edges)
@@ -218,11 +227,14 @@ class _GridBuilder:
 
     def _fit_axis(self, few: Any) -> QuadratureAxis:
         """An axis that covers every draw's support, placed by the quantiles of a few draws."""
-        lower, upper = (np.broadcast_to(end, self.dist.shape) for end in self.dist.bounds())
+        lower, upper = (np.atleast_2d(end) + np.zeros(few.shape[1]) for end in self.dist.bounds())
         low, middle, high = (np.broadcast_to(q, few.shape) for q in few.rough_quantiles())
-        low, high = np.quantile(low, 0.2, axis=0), np.quantile(high, 0.8, axis=0)
+        # As np.quantile at 0.2, 0.5 and 0.8, whose overhead would count here.
+        places = np.array([[0.2], [0.5], [0.8]]) * (len(low) - 1)
+        shares = (1 - np.abs(np.arange(len(low)) - places)).clip(0)[..., None]
+        low, middle, high = np.where(shares > 0, shares * np.sort([low, middle, high], 1), 0).sum(1)
         pad = 1.0 * self.whole  # An axis never reaches its bounds, but a count does.
-        quantiles = low - pad / 2, np.median(middle, axis=0), high + pad / 2
+        quantiles = low - pad / 2, middle, high + pad / 2
         return QuadratureAxis.from_quantiles(lower.min(0) - pad, upper.max(0) + pad, quantiles)
 
     def _find_ends(self, few: ModelDraws) -> Floats:
@@ -256,36 +268,58 @@ class _GridBuilder:
             values[again] = np.where(rough[again], exact, values[again])
         return values
 
-    def _refine(self, density: ArrayFunction, interpolate: Callable[..., Floats]) -> Floats | None:
+    def _refine(self, place: _Placement, interpolate: Callable[..., Floats]) -> Floats | None:
         """Double the knots until each row's weights stop changing. None if some row's never do.
 
-        ``density`` takes shares of the way from ``start`` to ``stop``, and ``interpolate`` turns
-        the knots and their log densities into weights.
+        ``place`` gives the outcomes and log Jacobians at shares of the way from ``start`` to
+        ``stop``, and ``interpolate`` turns those outcomes and their log densities into weights.
         """
-        knots = np.linspace(0, 1, _KNOTS[self.depth.skipped])
-        values = density(knots[:, None])
-        previous = result = interpolate(knots, np.log(values + self.depth.floor))
+        y, log_jacobian = place(np.linspace(0, 1, _KNOTS[self.depth.skipped])[:, None])
+        logs = np.log(self._density(y, log_jacobian) + self.depth.floor)
+        previous = result = interpolate(y, logs)
         done = np.zeros(previous.shape[1], bool)
         for count in _KNOTS[self.depth.skipped + 1 :]:
-            knots, known, values = np.linspace(0, 1, count), values, np.empty((count, len(done)))
-            values[::2], values[1::2] = known, density(knots[1::2, None])
-            weights = interpolate(knots, np.log(values + self.depth.floor))
-            result = np.where(done, result, weights)
-            steady = np.abs(weights - previous).sum(axis=0) < _CONVERGED
-            done |= steady & (np.abs(weights.sum(axis=0) - 1) < _CONVERGED)
+            y, log_jacobian = np.broadcast_arrays(*place(np.linspace(0, 1, count)[:, None]))
+            logs = self._fill_between(y, log_jacobian, logs)
+            weights = interpolate(y, logs)
+            result = np.where(done, result, weights) if done.any() else weights
+            ones = np.ones(len(weights))
+            steady = ones @ np.abs(weights - previous) < _CONVERGED
+            done |= steady & (np.abs(ones @ weights - 1) < _CONVERGED)
             if done.all():
                 return result
             previous = weights
         return None
 
-    def _exp(self, logs: Floats) -> Floats:
-        """Undo the log. Near the floor a spline only oscillates, so values there count as 0."""
-        result = np.exp(np.minimum(logs, 50))
-        return np.where(result > 1e6 * self.depth.floor, result, 0)
+    def _fill_between(self, y: Floats, log_jacobian: Floats, known: Floats) -> Floats:
+        """The log densities at all the knots, from those ``known`` at every other one.
+
+        The knots crowd in the bulk. There a tabulated family's log density is nearly a polynomial
+        on the unconstrained scale, and is interpolated wherever the error of that is negligible.
+        """
+        logs, unknown = np.empty(y.shape), np.ones(y[1::2].shape, bool)
+        logs[::2], new = known, logs[1::2]
+        if self.table is not None:
+            x = self.axis.standardise(y)
+            guess, error = interpolate_locally(x[::2], known - log_jacobian[::2], x[1::2])
+            new[:] = guess + log_jacobian[1::2]
+            unknown = ~(error < _PREDICTED * np.maximum(-new, 1)) | ~np.isfinite(new)
+        if (some := unknown.any(axis=1)).any():
+            values = self._density(y[1::2][some], log_jacobian[1::2][some])
+            new[some] = np.where(unknown[some], np.log(values + self.depth.floor), new[some])
+        return logs
+
+    def _exp(self, logs: Floats, widths: Floats) -> Floats:
+        """Turn logs into masses, in place. Near the floor a spline only oscillates: those are 0."""
+        logs[logs > 50] = 50
+        result = np.exp(logs, out=logs)
+        result[~(result > 1e6 * self.depth.floor)] = 0
+        result *= widths
+        return result
 
     def _counts(self, u: Floats) -> Floats:
         """The counts at some shares of the way from ``start`` to ``stop``."""
-        y, _ = self.axis.outcome(self.start + u * (self.stop - self.start))
+        y = self.axis.position(self.start + u * (self.stop - self.start))
         return np.round(y).clip(self.axis.lower + 1, np.minimum(self.axis.upper - 1, 1e18))
 
     def _split_cells(self, cells: Floats) -> Floats:
@@ -323,6 +357,12 @@ def _mean_density(draws: Any, points: Floats, log_jacobian: Any = 0.0) -> Floats
     return np.where(np.isfinite(values), values, 0)
 
 
+@lru_cache(256)
+def _standard_nodes(start: float, stop: float) -> Floats:
+    """A grid's points on the standardised scale. Most rows share their ends."""
+    return QuadratureAxis(-np.inf, np.inf).position(start + _MIDPOINTS * (stop - start))
+
+
 @cache
 def _spline_matrix(knots: int) -> Floats:
     """The matrix that takes values at even knots to a quintic spline at the cells' midpoints."""
@@ -335,8 +375,8 @@ def _spline_by_row(knots: Floats, logs: Floats, wanted: Floats) -> Floats:
     """Interpolate each row alone: its knots are rounded to counts, so are uneven and may repeat."""
     from scipy.interpolate import make_interp_spline
 
-    result = np.empty(wanted.shape)
-    for row in range(wanted.shape[1]):
+    result, _ = interpolate_locally(knots, logs, wanted)
+    for row in np.flatnonzero(np.isnan(result[0])):
         x, kept = np.unique(knots[:, row], return_index=True)
         spline = make_interp_spline(x, logs[kept, row], k=min(5, len(x) - 1), check_finite=False)
         result[:, row] = spline(wanted[:, row])

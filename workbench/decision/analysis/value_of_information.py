@@ -189,7 +189,7 @@ def _outcome_regret(problem: DecisionProblem, scores: ActionScores, action: Floa
         least = others.min(axis=0, keepdims=True)
         weights = weights_across_steps(grid, least, least_at) if listed else grid.weights
         value = scores.best[1] - weighted_mean(least, weights)[0]
-        models, _ = evaluator.by_cell(_excess_loss(evaluator.costs(action[None]), least))
+        models, _ = evaluator.by_cell([_excess_loss(evaluator.costs(action[None]), least)])
     return value, [(model.part, model.values[0]) for model in models]
 
 

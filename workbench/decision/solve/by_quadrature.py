@@ -1,7 +1,9 @@
 """The objective under any loss and risk measure, by quadrature over a numeric outcome."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -23,6 +25,7 @@ from workbench.decision.solve.evaluators import UNCERTAINTY_DRAWS, LossesByModel
 from workbench.decision.solve.search import search_action
 from workbench.distributions.conditional import ClassDistribution
 from workbench.distributions.derived import SimulatedOutcomes
+from workbench.parallel.threads import block_slices
 from workbench.predictive import summaries
 from workbench.predictive.blocks import ModelDraws, RowBlock
 from workbench.predictive.cells import cell_probabilities
@@ -38,6 +41,8 @@ class GridEvaluator(evaluators.NumberEvaluator):
     """Sums the loss over a quadrature grid, and reports infinity where the true value diverges."""
 
     resolution: GridResolution = USUAL_TAILS
+    # The best action is checked, and then reported: the values of the last actions are kept.
+    _last: dict[tuple[object, ...], ObjectiveValues] = field(default_factory=dict, init=False)
 
     @property
     def grid(self) -> QuadratureGrid:
@@ -54,19 +59,29 @@ class GridEvaluator(evaluators.NumberEvaluator):
         return self.bound.value(actions[..., None], self.grid.values)
 
     def objectives(self, actions: Floats) -> ObjectiveValues:
+        """By ``_integrate``, on as many actions at a time as fit in the cache."""
+        if (key := (actions.shape, actions.tobytes())) not in self._last:
+            spans = block_slices(len(actions), self.grid.values.size)
+            each = [vars(self._integrate(actions[span])).values() for span in spans]
+            self._last.clear()
+            self._last[key] = ObjectiveValues(*map(np.concatenate, zip(*each, strict=True)))
+        return self._last[key]
+
+    def _integrate(self, actions: Floats) -> ObjectiveValues:
         """Integrate with and without the far tails. A large difference means divergence."""
         losses, weights, core = self.costs(actions), self.grid.weights, self._grid_and_core[1]
         adjusted = self._weights_for_steps(actions, losses)
         expected = weighted_mean(losses, adjusted)
         objective = expected if self.risk is NEUTRAL else self.risk.evaluate(losses, adjusted)
-        magnitude = weighted_mean(np.abs(losses), weights) + np.abs(objective)
+        sizes = np.abs(losses)
+        magnitude = weighted_mean(sizes, weights) + np.abs(objective)
         if core is None:
             return ObjectiveValues(expected, objective, magnitude)
-        outer = weights - (self._core_within_ends if isinstance(self.risk, WorstCase) else core)
-        diverges = tails.diverges(weighted_mean(np.abs(losses), outer), losses, weights - outer)
-        up, down = (weighted_mean(np.maximum(side, 0), outer) for side in (losses, -losses))
-        infinity = np.where(up >= down / 100, np.inf, -np.inf)
-        expected = np.where(diverges | self._infinite_mean, infinity, expected)
+        inner, outer = self._inner_and_outer
+        diverges = tails.diverges(weighted_mean(sizes, outer), losses, inner) | self._infinite_mean
+        if diverges.any():
+            up, down = (weighted_mean(np.maximum(side, 0), outer) for side in (losses, -losses))
+            expected = np.where(diverges, np.where(up >= down / 100, np.inf, -np.inf), expected)
         if self.risk is NEUTRAL:
             return ObjectiveValues(expected, expected, magnitude)
         with_tails = objective if adjusted is weights else self.risk.evaluate(losses, weights)
@@ -94,10 +109,11 @@ class GridEvaluator(evaluators.NumberEvaluator):
 
     def by_draw(self, actions: Floats, most: int = UNCERTAINTY_DRAWS) -> LossesByModel:
         """Approximately, by ``by_cell``."""
-        return self.by_cell(self.costs(actions), most)
+        spans = block_slices(len(actions), self.grid.values.size)
+        return self.by_cell((self.costs(actions[span]) for span in spans), most)
 
-    def by_cell(self, losses: Floats, most: int = UNCERTAINTY_DRAWS) -> LossesByModel:
-        """Approximate the objective given each draw, from losses at the grid's points.
+    def by_cell(self, losses: Iterable[Floats], most: int = UNCERTAINTY_DRAWS) -> LossesByModel:
+        """Approximate the objective given each draw, from batches of losses on the grid.
 
         A grid for each draw would be too slow. So the outcome is cut into a few cells, which are
         treated as classes: a cell costs its mean loss, and each draw's cdf gives its probability.
@@ -105,18 +121,21 @@ class GridEvaluator(evaluators.NumberEvaluator):
         grid, (cuts, outer) = self.grid, self._cuts(32 if most <= UNCERTAINTY_DRAWS else 96)
         pairs = zip(grid.values, cuts[outer:-outer].T, strict=True)
         ends = np.array([values.searchsorted(own, "right") for values, own in pairs])
-        weighted = losses * grid.weights
-        if not np.isfinite(costs := _cell_sums(weighted, ends)).all():
-            costs = _cell_sums(np.where(np.isfinite(weighted), weighted, 0), ends)
-        mass = _cell_sums(grid.weights, ends)
-        costs /= np.where(mass > 0, mass, 1)
-        few, parts = self.block.thin(most), []
-        for part, dist in zip(few.parts, few.dists, strict=True):
-            p = cell_probabilities(dist, cuts, outer)
+        sums = _cell_sums(chain([grid.weights[None]], (x * grid.weights for x in losses)), ends)
+        mass, costs = sums[0], sums[1:] / np.where(sums[0] > 0, sums[0], 1)
+        few = self.block.thin(most)
+        chances = [cell_probabilities(dist, cuts, outer) for dist in few.dists]
+        for p in chances:
             p[mass == 0] = 0
-            p *= 1 / np.maximum(p.sum(axis=1, keepdims=True), 1e-300)
-            parts.append(replace(part, dist=ClassDistribution(p.transpose(2, 0, 1))))
-        return evaluators.class_losses_by_draw(costs, replace(few, parts=tuple(parts)), self.risk)
+        totals = [np.maximum(np.ones((1, p.shape[1])) @ p, 1e-300) for p in chances]
+        if self.risk is NEUTRAL:
+            means = (costs.swapaxes(0, 1) @ p / t for p, t in zip(chances, totals, strict=True))
+            return evaluators.mix_expected_losses(few, [x.transpose(1, 2, 0).copy() for x in means])
+        parts = tuple(
+            replace(part, dist=ClassDistribution((p / total).transpose(2, 0, 1)))
+            for part, p, total in zip(few.parts, chances, totals, strict=True)
+        )
+        return evaluators.class_losses_by_draw(costs, replace(few, parts=parts), self.risk)
 
     def _weights_for_steps(self, actions: Floats, losses: Floats) -> Floats:
         """The grid's weights, corrected where the loss jumps between two points."""
@@ -150,10 +169,13 @@ class GridEvaluator(evaluators.NumberEvaluator):
         return grid, tails.core_weights(grid, self.block)
 
     @cached_property
-    def _core_within_ends(self) -> Floats:
-        """The weights without the far tails, as if the support's ends had not been added."""
-        inner = QuadratureGrid(self.grid.values[:, 2:-2], self.grid.weights[:, 2:-2])
-        return np.pad(tails.core_weights(inner, self.block), ((0, 0), (2, 2)))
+    def _inner_and_outer(self) -> tuple[Floats, Floats]:
+        """The weights within the far tails and in them, as if no ends had been added to the grid."""
+        grid, core = self._grid_and_core
+        if core is None or isinstance(self.risk, WorstCase):
+            within = QuadratureGrid(grid.values[:, 2:-2], grid.weights[:, 2:-2])
+            core = np.pad(tails.core_weights(within, self.block), ((0, 0), (2, 2)))
+        return core, grid.weights - core
 
     @cached_property
     def _infinite_mean(self) -> Bools:
@@ -224,12 +246,19 @@ class HorizonEvaluator(GridEvaluator):
         return evaluators.ClassEvaluator(bound, block, self.risk)
 
 
-def _cell_sums(values: Floats, ends: Floats) -> Floats:
-    """Sums over the runs of the last axis that stop at ``ends`` (rows × cuts), and the rest."""
-    rows, count = values.shape[-2:]
-    edges = np.pad(ends, ((0, 0), (1, 0))) + count * np.arange(rows)[:, None]
-    used = np.diff(edges.ravel(), append=rows * count) > 0
-    sums = np.zeros((*values.shape[:-2], edges.size))
-    flat = values.reshape(*values.shape[:-2], -1)
-    sums[..., used] = np.add.reduceat(flat, edges.ravel()[used], axis=-1)
-    return sums.reshape(*values.shape[:-2], *edges.shape)
+def _cell_sums(batches: Iterable[Floats], ends: Ints) -> Floats:
+    """Sums of finite values over the runs that stop at ``ends`` (rows × cuts), and the rest.
+
+    Each batch is any number × rows × points, and they are joined along the first axis.
+    """
+    joined = []
+    for values in batches:
+        flat = values.reshape(len(values), -1)
+        starts = np.column_stack([0 * ends[:, 0], ends])
+        starts = (starts + values.shape[2] * np.arange(len(ends))[:, None]).ravel()
+        used = starts < np.append(starts[1:], flat.shape[1])
+        if not np.isfinite(own := np.add.reduceat(flat, starts[used], axis=1)).all():
+            own = np.add.reduceat(np.where(np.isfinite(flat), flat, 0), starts[used], axis=1)
+        joined.append(np.zeros((len(values), len(starts))))
+        joined[-1][:, used] = own
+    return np.concatenate(joined).reshape(-1, len(ends), ends.shape[1] + 1)

@@ -48,8 +48,11 @@ def weights_across_steps(grid: QuadratureGrid, losses: Floats, loss_at: LossAt) 
 
 def _find_steps(losses: Floats) -> tuple[Ints, Ints, Ints]:
     """The (action, row, cell) where the loss changes far more than in the cells on either side."""
-    rises = np.abs(np.diff(losses))
-    found = np.flatnonzero(rises[..., 1:-1] > 2 * (rises[..., :-2] + rises[..., 2:]))
+    rises = np.diff(losses)
+    np.abs(rises, out=rises)
+    beside = rises[..., :-2] + rises[..., 2:]
+    beside *= 2
+    found = np.flatnonzero(rises[..., 1:-1] > beside)
     action, row, cell = np.unravel_index(found, rises[..., 1:-1].shape)
     real = rises[action, row, cell + 1] > 1e-9 * np.abs(losses[action, row, cell + 1])
     return action[real], row[real], cell[real] + 1

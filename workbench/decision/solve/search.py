@@ -9,7 +9,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.losses.base import BoundLoss
 from workbench.decision.losses.convex import ConvexLoss, PiecewiseLoss
 from workbench.decision.losses.costs import take_rows
-from workbench.decision.losses.risk_measures import RiskMeasure, WorstCase
+from workbench.decision.losses.risk_measures import CVaR, RiskMeasure, WorstCase
 from workbench.parallel.threads import block_slices
 from workbench.predictive.grid import QuadratureGrid
 
@@ -17,7 +17,8 @@ _GOLDEN = (np.sqrt(5) - 1) / 2
 _SHORT_GRID = 128  # A ceiling on time: with so few outcomes, each is tried as an action.
 _LOCAL_MINIMA = 3  # A judgement: the scan may misorder minima that are nearly as deep.
 _FIRST_STEPS, _LAST_STEPS = 6, 28  # Together they shrink a bracket by about 0.618³⁴ = 10⁻⁷.
-_COARSE_NODES = 96  # A judgement: too few only sends rows to the search on the whole grid.
+_POLISH_STEPS = 12  # From about two nodes either side, to a hundredth of one.
+_COARSE_NODES = 128  # A judgement: too few only sends rows to the search on the whole grid.
 _WINDOW = np.arange(-4, 5)[:, None]  # The places of a scan that count as near its best.
 _STENCIL = np.arange(-2.0, 3)[:, None]
 # From values on the stencil, to the first four derivatives of the quartic through them.
@@ -79,16 +80,24 @@ def search_action(
     if len(rows := np.flatnonzero(np.isnan(found))):
         own, points = objective.take(rows), points[:, rows]
         found[rows] = _refine_minima(own, points, own(points), 1 if convex else _LOCAL_MINIMA)
-    counts = (values == np.round(values)).all(axis=1)
+    counts = values[:, 0] == np.round(values[:, 0])
+    counts[counts] = (values[counts] == np.round(values[counts])).all(axis=1)
     if isinstance(bound.loss, PiecewiseLoss) and counts.any():
-        orders = _first_best(objective, np.stack([np.floor(found), np.ceil(found)]))
-        found = np.where(counts, orders, found)
+        orders = np.stack([np.floor(found), np.ceil(found)])
+        found = np.where(counts, _first_best(orders, objective(orders)), found)
     # A loss with a corner or a step is often least exactly on a whole number or an outcome.
-    place = (values <= found[:, None]).sum(axis=1) + np.arange(-1, 1)[:, None]
+    place = np.count_nonzero(values <= found[:, None], axis=1) + np.arange(-1, 1)[:, None]
     beside = values[np.arange(len(values)), place.clip(0, values.shape[1] - 1)]
-    whole = [np.where(counts, np.round(found), found), beside] if counts.any() else []
-    finalists = np.vstack([*whole, found] if whole else [found, beside])
-    return _first_best(objective, np.clip(finalists, low, high))
+    whole = [np.where(counts, np.round(found), found)] if counts.any() else []
+    finalists = np.clip(np.vstack([*whole, beside, found] if whole else [found, beside]), low, high)
+    keys = objective(finalists)
+    if quick and grid.continuous_nodes and not whole:
+        # Such corners leave the objective smooth between two nodes, and nearly a parabola.
+        slopes = (keys[1:] - keys[0]) / (gaps := finalists[1:] - finalists[0])
+        move = (slopes[0] * gaps[1] - slopes[1] * gaps[0]) / (2 * (slopes[0] - slopes[1]))
+        vertex = np.clip(finalists[:1] + np.nan_to_num(move), *finalists[1:])
+        finalists, keys = np.vstack([finalists, vertex]), np.vstack([keys, objective(vertex)])
+    return _first_best(finalists, keys)
 
 
 def spaced_quantiles(grid: QuadratureGrid, reach: float, count: int) -> Floats:
@@ -97,10 +106,22 @@ def spaced_quantiles(grid: QuadratureGrid, reach: float, count: int) -> Floats:
 
 
 def _thin_scan(objective: _Objective, even: Floats) -> Floats:
-    """Keep every 16th action, and the three that look best on just 24 quantiles of the outcome."""
+    """Keep every 16th action, and the three that look best on just 24 quantiles of the outcome.
+
+    Those are to find a narrow dip, and are not sought where the loss is convex at four of them.
+    """
     outcomes = np.ascontiguousarray(objective.grid.quantiles((np.arange(24) + 0.5) / 24).T)
-    coarse = replace(objective, grid=QuadratureGrid(outcomes, np.full(outcomes.shape, 1 / 24)))
-    best = coarse(even).argmin(axis=0) + np.arange(-1, 2)[:, None]
+    dips = np.full(len(outcomes), not objective.risk.convex)
+    for span in block_slices(len(outcomes) * objective.risk.convex, 8 * len(even)):
+        own = objective.bound.take(span)
+        losses = own.value(even[:, span].T, outcomes[span, [0, 8, 15, 23]].T[..., None])
+        rounding = 1e-12 * np.abs(losses[..., [0, -1]]).sum(axis=-1)
+        dips[span] = ~(np.diff(losses, 2).min(axis=-1) >= -rounding).all(axis=0)
+    best = np.zeros((3, len(outcomes)), int)
+    if len(rows := np.flatnonzero(dips)):
+        grid = QuadratureGrid(outcomes, np.full(outcomes.shape, 1 / 24))
+        keys = replace(objective, grid=grid).take(rows)(even[:, rows])
+        best[:, rows] = keys.argmin(axis=0) + np.arange(-1, 2)[:, None]
     return np.vstack([even[16:-1:16], np.take_along_axis(even, best.clip(0, len(even) - 1), 0)])
 
 
@@ -120,6 +141,11 @@ def _minimise_near_coarse_best(objective: _Objective, scan: Floats) -> Floats:
         gap = np.diff(window, axis=0).max(axis=0)
         start, *_ = _quartic_minimum(coarse, scan[best, rows], gap / 3, window)
         found, values, smooth = _quartic_minimum(objective, start, gap / 12, window)
+        if isinstance(objective.risk, CVaR):  # Its corners don't lie on the nodes.
+            bracket = np.clip(found + gap / 48 * np.array([[-1], [0], [1]]), *window[[0, -1]])
+            bracket = np.vstack([bracket, objective(found[None])])
+            low, found, high, _ = _golden_section(objective, bracket[:, None], _POLISH_STEPS)[:, 0]
+            smooth &= (low > bracket[0]) & (high < bracket[2])
         found, least = np.where(smooth, found, np.nan), values[2]
         error = np.abs(least - coarse(start[None])[0])
     if len(left := np.flatnonzero(np.isnan(found))):
@@ -142,12 +168,12 @@ def _minimise_near_coarse_best(objective: _Objective, scan: Floats) -> Floats:
 
 def _coarsen(grid: QuadratureGrid) -> QuadratureGrid:
     """Put the mass of each run of nodes on the one nearest its centre of mass."""
-    count = grid.values.shape[1]
-    starts = np.arange(_COARSE_NODES) * count // _COARSE_NODES
-    mass = np.add.reduceat(grid.weights, starts, axis=1)
-    moment = np.add.reduceat(grid.weights * np.arange(count), starts, axis=1)
-    places = np.where(mass > 1e-300, np.round(moment / mass), starts).astype(int)
-    return QuadratureGrid(np.take_along_axis(grid.values, places, axis=1), mass)
+    (rows, count), run = grid.values.shape, grid.values.shape[1] // _COARSE_NODES
+    weights = np.pad(grid.weights, ((0, 0), (0, -count % run))) if count % run else grid.weights
+    powers = np.vander(np.arange(run, dtype=float), 2)
+    moment, mass = (weights.reshape(-1, run) @ powers).T.reshape(2, rows, -1)
+    places = np.round(moment / (mass + 1e-300)).astype(int) + np.arange(0, count, run)
+    return QuadratureGrid(np.take_along_axis(grid.values, places, axis=1), mass.copy())
 
 
 def _quartic_minimum(
@@ -187,9 +213,8 @@ def _refine_minima(objective: _Objective, scan: Floats, values: Floats, count: i
     return np.asarray(_golden_section(objective, deepest, _LAST_STEPS)[1, 0])
 
 
-def _first_best(objective: _Objective, candidates: Floats) -> Floats:
+def _first_best(candidates: Floats, values: Floats) -> Floats:
     """For each row, the first candidate that is as good as any, up to rounding."""
-    values = objective(candidates)
     least = values.min(axis=0)
     good = values <= least + 1e-13 * np.where(np.isfinite(least), np.abs(least), 0)
     return np.asarray(np.take_along_axis(candidates, good.argmax(axis=0)[None], axis=0)[0])

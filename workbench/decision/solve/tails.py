@@ -26,9 +26,11 @@ def has_tails(block: RowBlock) -> bool:
 
 def clip_to_possible(grid: QuadratureGrid) -> QuadratureGrid:
     """Move the grid's end points of weight 0 inwards, so that no loss is evaluated there."""
-    possible = grid.weights > 0
-    first = np.where(possible, grid.values, np.inf).min(axis=1, keepdims=True)
-    last = np.where(possible, grid.values, -np.inf).max(axis=1, keepdims=True)
+    possible, rows = grid.weights > 0, np.arange(len(grid.values))
+    if possible[:, [0, -1]].all():
+        return grid
+    first = grid.values[rows, possible.argmax(axis=1), None]
+    last = grid.values[rows, -1 - possible[:, ::-1].argmax(axis=1), None]
     return replace(grid, values=np.clip(grid.values, first, last))
 
 
@@ -38,13 +40,16 @@ def core_weights(grid: QuadratureGrid, block: RowBlock) -> Floats:
     Nothing with a tail probability of 10⁻⁹ or more is dropped. A grid that reaches an end of the
     support has no tail on that side.
     """
-    kept = np.ones(grid.weights.shape, bool)
+    core = grid.weights.copy()
     for sign, end in zip((1, -1), support_ends(block), strict=True):
-        tail = np.cumsum(grid.weights[:, ::sign], axis=1)
-        outermost = np.where(tail > 0, tail, 1).min(axis=1)
+        # Running sums are slow, so they stop where every row has left its tail.
+        weights = grid.weights[:, ::sign]
+        reach = (weights >= 1e-9).argmax(axis=1).max() + 1
+        tail = np.cumsum(weights[:, :reach], axis=1)
+        outermost = tail[np.arange(len(tail)), (tail > 0).argmax(axis=1)]
         least = np.minimum(outermost**0.6, 1e-9) * (grid.values[:, ::sign][:, 0] != end)
-        kept &= (tail >= least[:, None])[:, ::sign]
-    return np.asarray(grid.weights * kept)
+        core[:, ::sign][:, :reach] *= tail >= least[:, None]
+    return core
 
 
 def support_ends(block: RowBlock) -> tuple[Floats, Floats]:
@@ -75,9 +80,12 @@ def add_support_ends(grid: QuadratureGrid, block: RowBlock) -> tuple[QuadratureG
 
 def diverges(change: Floats, losses: Floats, core: Floats) -> Bools:
     """Whether what the far tails add is large beside the spread of the loss without them."""
-    inner = np.where(core > 0, losses, 0)
-    spread = np.vecdot(np.abs(inner - np.vecdot(inner, core)[..., None]), core)
-    rounding = 1e-12 * np.vecdot(np.abs(inner), core)
+    if not np.isfinite(mean := np.vecdot(losses, core)).all():
+        losses = np.where(core > 0, losses, 0)
+        mean = np.vecdot(losses, core)
+    gaps = losses - mean[..., None]
+    spread = np.vecdot(np.abs(gaps, out=gaps), core)
+    rounding = 1e-12 * np.abs(mean)
     return np.asarray(~(np.abs(change) <= _TAIL_SHARE * spread + rounding + 1e-40))
 
 
@@ -110,7 +118,9 @@ def _max_over_draws(block: RowBlock, measure: Any) -> Floats:
     largest = np.full(len(block.rows), -np.inf)
     for part, dist, share in zip(block.parts, block.dists, block.shares, strict=True):
         for weight, leaf in dist.mixture_parts():
-            mass = weight * share * (1 if part.weights is None else part.weights)
-            possible = np.atleast_2d(mass > 0)
-            largest = np.maximum(largest, np.where(possible, measure(leaf), -np.inf).max(axis=0))
+            values, own = np.atleast_2d(measure(leaf)), 1 if part.weights is None else part.weights
+            if np.size(weight) == values.size == 1:  # Some draw always has weight.
+                own = 1
+            possible = np.atleast_2d(weight * share * own > 0)
+            largest = np.maximum(largest, np.where(possible, values, -np.inf).max(axis=0))
     return largest

@@ -67,23 +67,38 @@ class QuadratureAxis:
 
     def coordinate(self, y: Floats) -> Floats:
         """The coordinate v of an outcome: the inverse of ``outcome``."""
-        inner = np.arcsinh((_unconstrain(y, self.lower, self.upper) - self.centre) / self.scale)
-        return np.asarray(2 * np.arcsinh(inner / 2))
+        return np.asarray(2 * np.arcsinh(np.arcsinh(self.standardise(y)) / 2))
+
+    def standardise(self, y: Floats) -> Floats:
+        """An outcome on the unconstrained scale, centred and scaled."""
+        return np.asarray((_unconstrain(y, self.lower, self.upper) - self.centre) / self.scale)
+
+    def position(self, v: Any) -> Floats:
+        """The outcome y at v."""
+        return self.restore(np.sinh(2 * np.sinh(v / 2)))
+
+    @np.errstate(all="ignore")
+    def restore(self, x: Floats) -> Floats:
+        """The inverse of ``standardise``."""
+        below, above = np.isfinite(self.lower), np.isfinite(self.upper)
+        y = t = self.centre + self.scale * x
+        if np.any(below):
+            y = np.where(below, self.lower + np.exp(t), t)
+        if np.any(above):
+            y = np.where(above, self.upper - np.exp(-t), y)
+            # From the nearer end, as lower + span need not round to upper.
+            gap = (self.upper - self.lower) * special.expit(-np.abs(t))
+            y = np.where(below & above, np.where(t > 0, self.upper - gap, self.lower + gap), y)
+        return np.asarray(y)
 
     def outcome(self, v: Any) -> tuple[Floats, Floats]:
         """The outcome y at v, and log dy/dv, which is −inf where y rounds to a bound."""
         below, above = np.isfinite(self.lower), np.isfinite(self.upper)
         with np.errstate(all="ignore"):
-            inner = 2 * np.sinh(v / 2)
-            y = t = self.centre + self.scale * np.sinh(inner)
-            log_jacobian = np.log(self.scale * np.cosh(inner) * np.cosh(v / 2))
+            y = self.position(v)
+            log_jacobian = np.log(self.scale * np.cosh(2 * np.sinh(v / 2)) * np.cosh(v / 2))
             if np.any(below | above):
                 span = self.upper - self.lower
-                y = np.where(below, self.lower + np.exp(t), t)
-                y = np.where(above, self.upper - np.exp(-t), y)
-                # From the nearer end, as lower + span need not round to upper.
-                gap = span * special.expit(-np.abs(t))
-                y = np.where(below & above, np.where(t > 0, self.upper - gap, self.lower + gap), y)
                 log_jacobian = log_jacobian + np.where(below, np.log(y - self.lower), 0)
                 log_jacobian = log_jacobian + np.where(above, np.log(self.upper - y), 0)
                 log_jacobian = log_jacobian - np.where(below & above, np.log(span), 0)
