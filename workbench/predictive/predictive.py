@@ -1,6 +1,7 @@
 """``Predictive``: the posterior predictive distribution of each of some rows."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -19,6 +20,7 @@ from workbench.display.result import View
 from workbench.display.tables import Table
 from workbench.distributions.conditional import ClassDistribution
 from workbench.parallel.threads import thread_map
+from workbench.parallel.wide_blocks import FEWEST_WIDE_DRAWS, wide_block
 from workbench.predictive import plots, summaries, supplied
 from workbench.predictive.blocks import Drawn, ModelComponent, RowBlock, cut_into_blocks
 from workbench.predictive.incomplete_rows import IncompleteRows
@@ -411,7 +413,7 @@ class Predictive:
     @cached_property
     def probability_matrix(self) -> Floats:
         """Internal: ``probabilities`` as an array, computed once and not to be changed."""
-        return self.map_rows(RowBlock.probabilities)
+        return self.map_rows(RowBlock.probabilities, wide=True)
 
     @property
     def batch_index(self) -> pd.Index:
@@ -526,10 +528,12 @@ class Predictive:
             incomplete=None,
         )
 
-    def map_rows(self, work: Callable[[RowBlock], Floats], width: int = 1) -> Floats:
+    def map_rows(
+        self, work: Callable[[RowBlock], Floats], width: int = 1, *, wide: bool = False
+    ) -> Floats:
         """Internal: run ``work`` on every block, and join its results in the rows' order."""
         result = None
-        for rows, values in self.map_blocks(work, width):
+        for rows, values in self.map_blocks(work, width, wide=wide):
             if result is None:
                 result = np.empty((len(self), *values.shape[1:]), values.dtype)
             result[rows] = values
@@ -537,20 +541,22 @@ class Predictive:
         return result
 
     def map_blocks[R](
-        self, work: Callable[[RowBlock], R], width: int = 1
+        self, work: Callable[[RowBlock], R], width: int = 1, *, wide: bool = False
     ) -> Iterator[tuple[Ints, R]]:
         """Internal: run ``work`` on the blocks in threads, and give each one's rows and result.
 
-        ``width`` is the number of array cells that ``work`` needs for a row.
+        ``width`` is the number of array cells that ``work`` needs for a row. ``wide`` says that it
+        passes over the draws only a few times, and so suits wide blocks.
         """
 
         def run(rows: Ints) -> tuple[Ints, R]:
             # Infinite moments and empty tails are answers here, which the callers look for.
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), wide_block() if wide else nullcontext():
                 return rows, work(self.block(rows))
 
         components = [c for own in (self, *self.by_action.values()) for c in own.components]
-        blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width)
+        wide = wide and max(component.draws for component in components) >= FEWEST_WIDE_DRAWS
+        blocks = cut_into_blocks(components, len(self), len(self.classes or ()), width, wide)
         return thread_map(run, blocks)
 
     def block(self, rows: Ints) -> RowBlock:
@@ -558,5 +564,6 @@ class Predictive:
         if each := tuple(own.block(rows) for own in self.by_action.values()):
             longest = max(each, key=lambda own: sum(dist.shape[0] for dist in own.dists))
             return replace(longest, by_action=each)
-        shares = np.broadcast_to(self.model_weights, (len(self.components), len(self)))[:, rows]
+        weights = self.model_weights
+        shares = weights[:, rows] if weights.shape[1] > 1 else weights.repeat(len(rows), axis=1)
         return RowBlock(rows, tuple(c.draws_for(rows) for c in self.components), shares)
