@@ -23,7 +23,7 @@ TABULATED = Normal | StudentT | Gamma | Weibull | Poisson | NegativeBinomial
 _MIN_DRAWS = 256  # A judgement: with fewer, double precision costs little more.
 _EPSILON, _UNDERFLOW = 2.0**-24, 2.0**-126  # Of single precision, which overflows at e⁸⁸.
 _MOST_SHIFT = 60  # Tails are scaled up by at most e⁶⁰, which leaves room for the widest draws.
-_MOST_TERMS = 32  # A ceiling on time, for the negative binomial's series.
+_MOST_TERMS = 48  # A ceiling on time, for the negative binomial's series.
 
 
 @dataclass(frozen=True, eq=False)

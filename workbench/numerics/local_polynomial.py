@@ -11,7 +11,7 @@ def interpolate_locally(knots: Floats, values: Floats, wanted: Floats) -> tuple[
     """The polynomial through the eight knots around each wanted point, and its rough error.
 
     Arrays are points × curves, and knots rise but may repeat. The polynomial is in Newton's form,
-    whose last term measures the error. A curve with fewer than eight distinct knots gets NaN.
+    whose last two terms measure the error. A curve with fewer than eight distinct knots gets NaN.
     """
     distinct = np.diff(knots, axis=0, prepend=-np.inf) > 0
     order, curves = np.argsort(~distinct, axis=0, kind="stable"), np.arange(knots.shape[1])
@@ -20,9 +20,10 @@ def interpolate_locally(knots: Floats, values: Floats, wanted: Floats) -> tuple[
     count = distinct.sum(axis=0)
     first = np.minimum(above - _POINTS // 2, count - _POINTS).clip(0) * len(curves) + curves
     result, product = values.take(first), np.ones(wanted.shape)
+    term = result
     for degree in range(1, _POINTS):
         values = (values[1:] - values[:-1]) / (knots[degree:] - knots[:-degree])
         product *= wanted - knots[degree - 1 :].take(first)
-        term = product * values.take(first)
+        before, term = term, product * values.take(first)
         result += term
-    return np.where(count >= _POINTS, result, np.nan), np.abs(term)
+    return np.where(count >= _POINTS, result, np.nan), np.abs(term) + np.abs(before) / 8

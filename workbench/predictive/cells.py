@@ -27,7 +27,7 @@ def cell_probabilities(dist: Any, cuts: Floats, outer: int) -> Floats:
 def _of_part(dist: Any, cuts: Floats, outer: int) -> Floats:
     if (p := _by_gauss_rule(dist, cuts, outer)) is None:
         return _by_cdf(dist, cuts[outer:-outer])
-    if len(rows := np.flatnonzero(~(np.abs(p.sum(axis=1) - 1).max(axis=1) < _LOST_MASS))):
+    if len(rows := np.flatnonzero(~(np.abs(np.ones(p.shape[1]) @ p - 1).max(axis=1) < _LOST_MASS))):
         own = dist.map_parameters(lambda x: x[:, rows] if x.shape[1] > 1 else x)
         p[rows] = _by_cdf(own, cuts[outer:-outer, rows])
     return p

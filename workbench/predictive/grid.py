@@ -39,7 +39,8 @@ _EXACT_COUNTS = 100  # Up to this many counts, evaluating each costs no more tha
 _MAX_COUNTS = 4 * GRID_NODES  # A ceiling on memory. Past it, one node stands for a run of counts.
 _SPLIT_ROUNDS, _SPLIT_CELLS = 10, 12  # Ten halvings place a narrow mode to 0.1% of its cell.
 _ROUNDED = 1e-5  # The most that single precision may move a log density, as a share of it or of 1.
-_PREDICTED = 3e-6  # Likewise for a knot that is interpolated from those before it.
+_PREDICTED = 5e-6  # The most that a knot's log density may be off, if it is interpolated.
+_BULK = 4  # As measured: so many standard deviations out, a log scale interpolates better.
 _MIDPOINTS = (np.arange(GRID_NODES) + 0.5) / GRID_NODES
 
 
@@ -172,9 +173,10 @@ class _GridBuilder:
         """Interpolate a density onto ``GRID_NODES`` points. None if that doesn't converge."""
         span = self.stop - self.start
 
-        def interpolate(y: Floats, logs: Floats) -> Floats:
+        def interpolate(y: Floats, logs: Floats, stride: int) -> Floats:
+            spline = _spline_matrix(len(y))[stride // 2 :: stride]
             # Rows first in memory, as the grid has them.
-            return self._exp((logs.T @ _spline_matrix(len(y)).T).T, span / GRID_NODES)
+            return self._exp((logs.T @ spline.T).T, span * stride / GRID_NODES)
 
         weights = self._refine(lambda u: self.axis.outcome(self.start + u * span), interpolate)
         if weights is None:
@@ -200,8 +202,14 @@ class _GridBuilder:
         values = np.minimum(values, last)
         wanted = self.axis.coordinate(values)
 
-        def interpolate(y: Floats, logs: Floats) -> Floats:
-            return self._exp(_spline_by_row(self.axis.coordinate(y), logs, wanted), widths)
+        # A trial takes ever fewer of the counts, once their masses change slowly.
+        thinned = np.unique(np.geomspace(32, len(values) + 31, 256).round().astype(int)) - 32
+        runs = np.gradient([-1, *thinned, len(values)])[1:-1, None]
+
+        def interpolate(y: Floats, logs: Floats, stride: int) -> Floats:
+            some, each = (thinned, runs) if stride > 1 else (slice(None), 1)
+            logs = _spline_by_row(self.axis.coordinate(y), logs, wanted[some])
+            return self._exp(logs, widths[some] * each)
 
         weights = self._refine(lambda u: (self._counts(u), np.zeros(1)), interpolate)
         return None if weights is None else QuadratureGrid(values.T, weights.T)
@@ -273,41 +281,46 @@ class _GridBuilder:
 
         ``place`` gives the outcomes and log Jacobians at shares of the way from ``start`` to
         ``stop``, and ``interpolate`` turns those outcomes and their log densities into weights.
+        Given a stride above 1 it makes a trial, on fewer points.
         """
         y, log_jacobian = place(np.linspace(0, 1, _KNOTS[self.depth.skipped])[:, None])
         logs = np.log(self._density(y, log_jacobian) + self.depth.floor)
-        previous = result = interpolate(y, logs)
-        done = np.zeros(previous.shape[1], bool)
+        known, done, result = (y, logs), np.zeros(y.shape[1], bool), None
         for count in _KNOTS[self.depth.skipped + 1 :]:
             y, log_jacobian = np.broadcast_arrays(*place(np.linspace(0, 1, count)[:, None]))
-            logs = self._fill_between(y, log_jacobian, logs)
-            weights = interpolate(y, logs)
-            result = np.where(done, result, weights) if done.any() else weights
-            ones = np.ones(len(weights))
-            steady = ones @ np.abs(weights - previous) < _CONVERGED
-            done |= steady & (np.abs(ones @ weights - 1) < _CONVERGED)
+            logs, stride = self._fill_between(y, log_jacobian, logs), max(1, 512 // (count - 1))
+            change = np.abs(interpolate(y, logs, stride) - interpolate(*known, stride)).sum(axis=0)
+            if (steady := (change < _CONVERGED) & ~done).any():
+                weights = interpolate(y, logs, 1)
+                result = weights if result is None else np.where(done, result, weights)
+                done |= steady & (np.abs(np.ones(len(weights)) @ weights - 1) < _CONVERGED)
             if done.all():
                 return result
-            previous = weights
+            known = y, logs
         return None
 
     def _fill_between(self, y: Floats, log_jacobian: Floats, known: Floats) -> Floats:
         """The log densities at all the knots, from those ``known`` at every other one.
 
-        The knots crowd in the bulk. There a tabulated family's log density is nearly a polynomial
-        on the unconstrained scale, and is interpolated wherever the error of that is negligible.
+        The knots crowd in the bulk. There a tabulated family's log density differs from that at
+        its mean parameters by nearly a polynomial, which serves wherever its error is negligible.
         """
         logs, unknown = np.empty(y.shape), np.ones(y[1::2].shape, bool)
         logs[::2], new = known, logs[1::2]
         if self.table is not None:
-            x = self.axis.standardise(y)
-            guess, error = interpolate_locally(x[::2], known - log_jacobian[::2], x[1::2])
-            new[:] = guess + log_jacobian[1::2]
-            unknown = ~(error < _PREDICTED * np.maximum(-new, 1)) | ~np.isfinite(new)
+            x = np.arcsinh(self.axis.standardise(y) / _BULK)
+            typical = self._typical.log_density(y) + log_jacobian
+            guess, error = interpolate_locally(x[::2], known - typical[::2], x[1::2])
+            new[:] = guess + typical[1::2]
+            unknown = ~(error < _PREDICTED)
         if (some := unknown.any(axis=1)).any():
             values = self._density(y[1::2][some], log_jacobian[1::2][some])
             new[some] = np.where(unknown[some], np.log(values + self.depth.floor), new[some])
         return logs
+
+    @cached_property
+    def _typical(self) -> NumericDistribution:
+        return self.dist.map_parameters(lambda p: p[:: 1 + len(p) // 64].mean(0, keepdims=True))
 
     def _exp(self, logs: Floats, widths: Floats) -> Floats:
         """Turn logs into masses, in place. Near the floor a spline only oscillates: those are 0."""

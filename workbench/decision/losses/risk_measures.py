@@ -7,10 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.core.arguments import check_choice, check_finite
-from workbench.core.arrays import Floats
+from workbench.core.arrays import Bools, Floats
 from workbench.core.errors import WorkbenchError
 from workbench.decision.losses.custom import call_vectorised
 from workbench.display.result import Result, View, record
+
+_SECANT_STEPS = 7  # A judgement: too few only leaves more to bisection.
 
 
 @record
@@ -58,7 +60,15 @@ def weighted_mean(losses: Floats, weights: Floats) -> Floats:
 
 def _max_possible(losses: Floats, weights: Floats) -> Floats:
     """The largest loss that has any probability."""
-    return np.asarray(np.where(weights > 0, losses, -np.inf).max(axis=-1))
+    return np.asarray(np.where(_possible(losses, weights), losses, -np.inf).max(axis=-1))
+
+
+def _possible(losses: Floats, weights: Floats) -> Bools:
+    """Where the weights are above 0. If every draw agrees on that, there is no axis of draws."""
+    possible = weights > 0
+    if 3 <= possible.ndim < losses.ndim and (possible == possible[:1]).all():
+        return np.asarray(possible[:1])
+    return possible
 
 
 @record
@@ -84,8 +94,10 @@ class EntropicRisk(RiskMeasure):
         extreme = sign * _max_possible(sign * losses, weights)
         tilt = np.minimum(aversion * (losses - extreme[..., None]), 0)
         # Near neutrality the sum is close to 1, and only its distance from 1 has the digits.
-        total, excess = weighted_mean(np.exp(tilt), weights), weighted_mean(np.expm1(tilt), weights)
-        equivalent = extreme + np.where(total > 0.5, np.log1p(excess), np.log(total)) / aversion
+        log = np.log(total := weighted_mean(np.exp(tilt), weights))
+        if (total > 0.5).any():
+            log = np.where(total > 0.5, np.log1p(weighted_mean(np.expm1(tilt), weights)), log)
+        equivalent = extreme + log / aversion
         return np.asarray(np.where(np.isinf(extreme), extreme, equivalent))
 
 
@@ -97,6 +109,8 @@ class CVaR(RiskMeasure):
         """Internal: the mean of the upper tail. An outcome on its edge counts in part."""
         tail = 1 - self.arguments[0]
         order = np.argsort(-losses, axis=-1, kind="stable")
+        if 3 == weights.ndim < losses.ndim and losses.shape[1] == 1 < len(weights):
+            return _tail_means_by_draw(losses[:, 0], order[:, 0], weights, tail)
         losses, weights = _take_along_last(losses, order), _take_along_last(weights, order)
         room = tail - (np.cumsum(weights, axis=-1) - weights)
         return weighted_mean(losses, np.minimum(np.maximum(room, 0), weights)) / tail
@@ -110,6 +124,20 @@ class TotalCVaR(CVaR):
     def call(self) -> str:
         """Internal: the call that made it, as text."""
         return f'cvar({self.arguments[0]:g}, of="total")'
+
+
+def _tail_means_by_draw(losses: Floats, order: Floats, weights: Floats, tail: float) -> Floats:
+    """The CVaR (actions × draws × rows), where all draws share their losses and so their order."""
+    by_class, rows = weights.transpose(1, 2, 0), np.arange(weights.shape[1])
+    room = np.full((len(losses), *by_class[:, 0].shape), tail)
+    total, losses = np.zeros(room.shape), np.take_along_axis(losses, order, axis=-1)
+    for place in range(order.shape[-1]):
+        taken, loss = np.minimum(by_class[rows, order[..., place]], room), losses[..., place, None]
+        room -= taken
+        total += taken * loss if np.isfinite(loss).all() else np.where(taken > 0, taken * loss, 0)
+        if not room.any():
+            break
+    return np.asarray(total.swapaxes(1, 2) / tail)
 
 
 def _take_along_last(values: Floats, order: Floats) -> Floats:
@@ -135,11 +163,12 @@ class ExpectedUtility(RiskMeasure):
 
     def sort_key(self, losses: Floats, weights: Floats) -> Floats:
         """Internal: the expected disutility, which needs no inversion of the utility."""
-        possible = np.where(weights > 0, losses, _max_possible(losses, weights)[..., None])
-        return weighted_mean(self.disutility(possible), weights)
+        if not (possible := _possible(losses, weights)).all():
+            losses = np.where(possible, losses, _max_possible(losses, weights)[..., None])
+        return weighted_mean(self.disutility(losses), weights)
 
     def evaluate(self, losses: Floats, weights: Floats) -> Floats:
-        """Internal: the certainty equivalent, by bisection on the arcsinh scale."""
+        """Internal: the certainty equivalent: by the secant method, or else by bisection."""
         target = self.sort_key(losses, weights)
         low, high = -_max_possible(-losses, weights), _max_possible(losses, weights)
         least, most = self.disutility(low), self.disutility(high)
@@ -149,6 +178,29 @@ class ExpectedUtility(RiskMeasure):
                 "The utility function must rise with the gain, and falls somewhere among these "
                 "outcomes. It takes a gain, which is the negative of the loss."
             )
+        low, high, target = np.broadcast_arrays(low, high, target)
+        found = self._invert_by_secant(target, weighted_mean(losses, weights), low, high)
+        if (left := np.isnan(found)).any():
+            found[left] = self._invert_by_bisection(target[left], low[left], high[left])
+        return np.where(target == np.inf, np.inf, found)
+
+    @np.errstate(all="ignore")
+    def _invert_by_secant(self, target: Floats, mean: Floats, low: Floats, high: Floats) -> Floats:
+        """The loss of a given disutility, or NaN where it isn't bracketed to twelve digits."""
+
+        def within(x: Floats) -> Floats:
+            return np.asarray(np.fmin(np.fmax(x, low), high))
+
+        before, x = within(mean), within(mean + (high - mean) / 1000)
+        gap = self.disutility(before) - target
+        for _ in range(_SECANT_STEPS):
+            last, gap = gap, self.disutility(x) - target
+            before, x = x, within(np.where(gap == last, x, x - gap * (x - before) / (gap - last)))
+        under, over = (self.disutility(within(x + side * abs(x))) for side in (-1e-12, 1e-12))
+        return np.where((under < target) & (target <= over), x, np.nan)
+
+    def _invert_by_bisection(self, target: Floats, low: Floats, high: Floats) -> Floats:
+        """The least loss that reaches a disutility, by halving on the arcsinh scale."""
         for _ in range(200):  # Only a backstop: the test below ends it at full precision.
             middle = np.sinh(np.arcsinh(low) / 2 + np.arcsinh(high) / 2)
             middle = np.where((low < middle) & (middle < high), middle, high)
@@ -156,7 +208,7 @@ class ExpectedUtility(RiskMeasure):
                 break
             worse = self.disutility(middle) >= target
             low, high = np.where(worse, low, middle), np.where(worse, middle, high)
-        return np.where(target == np.inf, np.inf, high)
+        return high
 
     def disutility(self, losses: Floats) -> Floats:
         """Internal: the negative of each loss's utility."""

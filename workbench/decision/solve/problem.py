@@ -30,6 +30,7 @@ from workbench.decision.solve.evaluators import (
 )
 from workbench.decision.solve.paired import PairedEvaluator
 from workbench.distributions.conditional import NumericDistribution
+from workbench.parallel.wide_blocks import FEWEST_WIDE_DRAWS
 from workbench.predictive import summaries
 from workbench.predictive.blocks import RowBlock
 from workbench.predictive.by_action import pair_actions
@@ -105,7 +106,10 @@ class DecisionProblem:
                 return self.on_loss_scale.map_blocks(work)
         points = sum(dist.shape[0] if dist.support == "atoms" else 64 for dist in first.dists)
         nodes = 2 * GRID_NODES if tails.has_tails(first) else max(points, 512)
-        return self.on_loss_scale.map_blocks(work, nodes * max(1, actions // 8))
+        # The steps of a search hold the GIL, so it takes four times the rows.
+        wide = all(dist.shape[0] >= FEWEST_WIDE_DRAWS for dist in first.dists)
+        width = nodes * max(1, actions // 8) * (2 if wide else 1)
+        return self.on_loss_scale.map_blocks(work, width, wide=wide)
 
     def evaluator(self, block: RowBlock) -> LossEvaluator:
         """The fastest way to integrate the loss over a block: a sum, a formula, or quadrature."""

@@ -19,6 +19,8 @@ _LOCAL_MINIMA = 3  # A judgement: the scan may misorder minima that are nearly a
 _FIRST_STEPS, _LAST_STEPS = 6, 28  # Together they shrink a bracket by about 0.618³⁴ = 10⁻⁷.
 _POLISH_STEPS = 12  # From about two nodes either side, to a hundredth of one.
 _COARSE_NODES = 128  # A judgement: too few only sends rows to the search on the whole grid.
+# Judgements: the tail of counts that a search merges, and how far that may move the objective.
+_MERGED_MASS, _TAIL_NODES, _MERGED_ERROR = 1e-6, 32, 1e-6
 _WINDOW = np.arange(-4, 5)[:, None]  # The places of a scan that count as near its best.
 _STENCIL = np.arange(-2.0, 3)[:, None]
 # From values on the stencil, to the first four derivatives of the quartic through them.
@@ -65,6 +67,31 @@ def search_action(
     objective.
     """
     objective = _Objective(bound, grid, risk, price)
+    if isinstance(risk, WorstCase) or (shorter := _merge_upper_tail(grid)) is None:
+        return _search(objective)
+    found = _search(rough := replace(objective, grid=shorter))
+    exact = objective(found[None])[0]
+    agree = np.abs(rough(found[None])[0] - exact) <= _MERGED_ERROR * np.abs(exact)
+    if len(rows := np.flatnonzero(~agree | (found > grid.quantile(1 - _MERGED_MASS)))):
+        found[rows] = _search(objective.take(rows))
+    return found
+
+
+def _merge_upper_tail(grid: QuadratureGrid) -> QuadratureGrid | None:
+    """The grid with few nodes in a long tail of counts, or None if it has no such tail."""
+    if grid.continuous_nodes or (count := grid.values.shape[1]) <= 2 * _SHORT_GRID:
+        return None
+    bulk = (grid.cumulative < 1 - _MERGED_MASS).sum(axis=1).max() + 1
+    if (bulk := max(bulk, _SHORT_GRID)) > count / 2:
+        return None
+    tail = _coarsen(QuadratureGrid(grid.values[:, bulk:], grid.weights[:, bulk:]), _TAIL_NODES)
+    pairs = (grid.values, tail.values), (grid.weights, tail.weights)
+    values, weights = (np.hstack([whole[:, :bulk], merged]) for whole, merged in pairs)
+    return QuadratureGrid(values, weights)
+
+
+def _search(objective: _Objective) -> Floats:
+    bound, grid, risk = objective.bound, objective.grid, objective.risk
     convex = isinstance(bound.loss, ConvexLoss) and risk.convex
     values, short = grid.values, grid.values.shape[1] <= _SHORT_GRID and not convex
     quick = values.shape[1] >= 3 * _COARSE_NODES and not isinstance(risk, WorstCase)
@@ -131,7 +158,8 @@ def _minimise_near_coarse_best(objective: _Objective, scan: Floats) -> Floats:
     The two grids are compared there and at both ends. A row gets NaN if their difference leaves
     room for a better action elsewhere.
     """
-    coarse, rows = replace(objective, grid=_coarsen(objective.grid)), np.arange(scan.shape[1])
+    coarse = replace(objective, grid=_coarsen(objective.grid, _COARSE_NODES))
+    rows = np.arange(scan.shape[1])
     scan = np.sort(np.where(np.diff(scan, axis=0, prepend=-np.inf) > 0, scan, scan[-1]), axis=0)
     rough = coarse(scan)
     best = rough.argmin(axis=0)
@@ -166,9 +194,9 @@ def _minimise_near_coarse_best(objective: _Objective, scan: Floats) -> Floats:
     return np.where(clear.all(axis=0) & alike.all(axis=0), found, np.nan)
 
 
-def _coarsen(grid: QuadratureGrid) -> QuadratureGrid:
+def _coarsen(grid: QuadratureGrid, nodes: int) -> QuadratureGrid:
     """Put the mass of each run of nodes on the one nearest its centre of mass."""
-    (rows, count), run = grid.values.shape, grid.values.shape[1] // _COARSE_NODES
+    (rows, count), run = grid.values.shape, grid.values.shape[1] // nodes
     weights = np.pad(grid.weights, ((0, 0), (0, -count % run))) if count % run else grid.weights
     powers = np.vander(np.arange(run, dtype=float), 2)
     moment, mass = (weights.reshape(-1, run) @ powers).T.reshape(2, rows, -1)
