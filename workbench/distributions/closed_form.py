@@ -291,9 +291,15 @@ class NegativeBinomial(BernoulliTrials):
     def _tail(self, k: Floats, upper: bool) -> Floats:
         if upper:
             return np.asarray(special.betainc(k + 1, self.n, 1 - self.p))
-        return interpolate_over_draws(
-            lambda n, mu, count: special.betainc(n, count + 1, n / (n + mu)), self.n, self.mean(), k
-        )
+
+        def cdf(n: Floats, log_mean: Floats, count: Floats) -> Floats:
+            return np.asarray(special.betainc(n, count + 1, n / (n + np.exp(log_mean))))
+
+        return interpolate_over_draws(cdf, self.n, self._log_mean, k)
+
+    @cached_property
+    def _log_mean(self) -> Floats:
+        return _finite_log(self.mean())
 
     def _stein_kernel(self, y: Floats) -> Floats:
         return np.asarray((y + self.n) * (1 - self.p) / self.p)

@@ -17,6 +17,7 @@ from workbench.core.arrays import Floats
 from workbench.distributions.closed_form import Gamma, NegativeBinomial, Normal, Poisson, StudentT
 from workbench.distributions.conditional import NumericDistribution
 from workbench.distributions.weibull import Weibull
+from workbench.numerics.chebyshev import chebyshev_fit
 from workbench.parallel.threads import block_slices
 
 TABULATED = Normal | StudentT | Gamma | Weibull | Poisson | NegativeBinomial
@@ -204,8 +205,8 @@ def _counts(dist: Poisson | NegativeBinomial, centre: Floats) -> _Factors | None
     middle, half = (logs.max() + logs.min()) / 2, np.ptp(logs) / 2 + 1e-9
     if not (terms := np.ceil(np.log(1e10) / np.arcsinh(np.pi / half)) + 1) <= _MOST_TERMS:
         return None
-    points = chebyshev.chebpts1(int(terms))
-    sizes, fit = np.exp(middle + half * points), np.linalg.inv(chebyshev.chebvander(points, len(points) - 1))
+    points, fit = chebyshev_fit(int(terms))
+    sizes = np.exp(middle + half * points)
     basis = np.moveaxis(chebyshev.chebvander((logs - middle) / half, len(points) - 1), 2, 0)
 
     def statistics(y: Floats) -> list[Floats]:

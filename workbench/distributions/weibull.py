@@ -8,6 +8,7 @@ from scipy import special
 
 from workbench.core.arrays import Floats, Rng
 from workbench.distributions.conditional import NumericDistribution, Support
+from workbench.numerics.chebyshev import interpolate_over_draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +25,9 @@ class Weibull(NumericDistribution):
 
     @np.errstate(invalid="ignore")
     def log_density(self, y: Floats) -> Floats:
-        power = special.xlogy(self.alpha - 1, np.maximum(y, 0) / self.scale)
+        ratio, exponent = np.maximum(y, 0) / self.scale, self.alpha - 1
+        # xlogy is slower, and is needed only at 0.
+        power = exponent * np.log(ratio) if np.all(ratio > 0) else special.xlogy(exponent, ratio)
         inside = np.log(self.alpha / self.scale) + power - self._cumulative_hazard(y)
         return np.where((y < 0) | np.isinf(y), -np.inf, inside)
 
@@ -54,8 +57,8 @@ class Weibull(NumericDistribution):
         return np.asarray(self.mean() ** 2 * np.expm1(log_ratio))
 
     def cdf_pdf_shortfall(self, y: Floats) -> tuple[Floats, Floats, Floats]:
-        cdf = self.cdf(y)
-        below = self.mean() * special.gammainc(1 + 1 / self.alpha, self._cumulative_hazard(y))
+        cdf, hazard = self.cdf(y), self._cumulative_hazard(y)
+        below = self.mean() * interpolate_over_draws(special.gammainc, 1 + 1 / self.alpha, hazard)
         return cdf, np.exp(self.log_density(y)), np.maximum(y, 0) * cdf - below
 
     def sample(self, rng: Rng) -> Floats:

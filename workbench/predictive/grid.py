@@ -114,10 +114,10 @@ def quadrature_grid(block: RowBlock, depth: GridResolution = USUAL_TAILS) -> Qua
                 grids.append(_part_grid(part, np.broadcast_to(weights, dist.shape), depth))
                 point = isinstance(part, PointMass) or grids[-1].simulated
                 is_smooth.append(part.support == "continuous" and not point)
-    if is_smooth == [True] and (grids[0].values[:, 1:] >= grids[0].values[:, :-1]).all():
+    if len(grids) == 1 and (grids[0].values[:, 1:] >= grids[0].values[:, :-1]).all():
         values, weights = map(np.ascontiguousarray, (grids[0].values, grids[0].weights))
         places = np.broadcast_to(np.arange(values.shape[1]), values.shape)
-        return QuadratureGrid(values, weights, False, (places,))
+        return QuadratureGrid(values, weights, grids[0].simulated, (places,) * is_smooth[0])
     values = np.concatenate([grid.values for grid in grids], axis=1)
     weights = np.concatenate([grid.weights for grid in grids], axis=1)
     order = np.argsort(values, axis=1)
@@ -149,7 +149,8 @@ def _part_grid(dist: NumericDistribution, weights: Floats, depth: GridResolution
     if grid is None and isinstance(dist, CustomDistribution) and dist.cdf_function is None:
         return QuadratureGrid(dist.sample(np.random.default_rng(0)).T, weights.T, simulated=True)
     grid = grid or builder.from_cdf()
-    return QuadratureGrid(grid.values, grid.weights * (mass / grid.weights.sum(axis=1))[:, None])
+    total = grid.weights @ np.ones(grid.weights.shape[1])
+    return QuadratureGrid(grid.values, grid.weights * (mass / total)[:, None])
 
 
 class _GridBuilder:
@@ -190,7 +191,7 @@ class _GridBuilder:
         first, last = self._counts(np.array([[0.0], [1.0]]))
         length = int((last - first).max()) + 1
         if length <= _MAX_COUNTS:
-            values = first + np.arange(length)[:, None]
+            values = (first[:, None] + np.arange(length)).T
             widths = 1.0 * (values <= last)
         else:
             values = self._counts(np.linspace(0, 1, _MAX_COUNTS)[:, None])

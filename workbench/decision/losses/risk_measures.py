@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from workbench.core.arguments import check_choice, check_finite
-from workbench.core.arrays import Bools, Floats
+from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.decision.losses.custom import call_vectorised
 from workbench.display.result import Result, View, record
@@ -60,15 +60,17 @@ def weighted_mean(losses: Floats, weights: Floats) -> Floats:
 
 def _max_possible(losses: Floats, weights: Floats) -> Floats:
     """The largest loss that has any probability."""
-    return np.asarray(np.where(_possible(losses, weights), losses, -np.inf).max(axis=-1))
+    return np.asarray(np.where(weights > 0, losses, -np.inf).max(axis=-1))
 
 
-def _possible(losses: Floats, weights: Floats) -> Bools:
-    """Where the weights are above 0. If every draw agrees on that, there is no axis of draws."""
-    possible = weights > 0
-    if 3 <= possible.ndim < losses.ndim and (possible == possible[:1]).all():
-        return np.asarray(possible[:1])
-    return possible
+def _by_draw(losses: Floats, weights: Floats) -> bool:
+    """Whether draws share the losses (actions × 1 × rows × classes), and have their own weights."""
+    return losses.ndim == 4 and weights.ndim == 3 and losses.shape[1] == 1 < len(weights)
+
+
+def _in_any_draw(losses: Floats, weights: Floats) -> Floats:
+    """Weights that are above 0 wherever some draw's are, so that one pass serves for all."""
+    return weights.max(axis=0, keepdims=True) if _by_draw(losses, weights) else weights
 
 
 @record
@@ -91,7 +93,10 @@ class EntropicRisk(RiskMeasure):
         """Internal: log E exp(aversion · L) / aversion, shifted to avoid overflow."""
         (aversion,) = self.arguments
         sign = np.sign(aversion)
-        extreme = sign * _max_possible(sign * losses, weights)
+        # A shift that the draws share could make all of one draw's terms underflow.
+        shared = _by_draw(losses, weights) and abs(aversion) * np.ptp(losses, axis=-1).max() < 500
+        some = _in_any_draw(losses, weights) if shared else weights
+        extreme = sign * _max_possible(sign * losses, some)
         tilt = np.minimum(aversion * (losses - extreme[..., None]), 0)
         # Near neutrality the sum is close to 1, and only its distance from 1 has the digits.
         log = np.log(total := weighted_mean(np.exp(tilt), weights))
@@ -109,7 +114,7 @@ class CVaR(RiskMeasure):
         """Internal: the mean of the upper tail. An outcome on its edge counts in part."""
         tail = 1 - self.arguments[0]
         order = np.argsort(-losses, axis=-1, kind="stable")
-        if 3 == weights.ndim < losses.ndim and losses.shape[1] == 1 < len(weights):
+        if _by_draw(losses, weights):
             return _tail_means_by_draw(losses[:, 0], order[:, 0], weights, tail)
         losses, weights = _take_along_last(losses, order), _take_along_last(weights, order)
         room = tail - (np.cumsum(weights, axis=-1) - weights)
@@ -163,14 +168,15 @@ class ExpectedUtility(RiskMeasure):
 
     def sort_key(self, losses: Floats, weights: Floats) -> Floats:
         """Internal: the expected disutility, which needs no inversion of the utility."""
-        if not (possible := _possible(losses, weights)).all():
-            losses = np.where(possible, losses, _max_possible(losses, weights)[..., None])
+        if not (some := _in_any_draw(losses, weights)).all():
+            losses = np.where(some > 0, losses, _max_possible(losses, some)[..., None])
         return weighted_mean(self.disutility(losses), weights)
 
     def evaluate(self, losses: Floats, weights: Floats) -> Floats:
         """Internal: the certainty equivalent: by the secant method, or else by bisection."""
         target = self.sort_key(losses, weights)
-        low, high = -_max_possible(-losses, weights), _max_possible(losses, weights)
+        some = _in_any_draw(losses, weights)
+        low, high = -_max_possible(-losses, some), _max_possible(losses, some)
         least, most = self.disutility(low), self.disutility(high)
         slack = 1e-9 * np.abs(target)
         if ((least > most) | (target < least - slack) | (target > most + slack)).any():

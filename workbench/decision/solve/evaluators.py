@@ -198,13 +198,21 @@ class ClosedFormEvaluator(NumberEvaluator):
         parts = [
             p if isinstance(p.dist, SimulatedOutcomes) else p.thin(most) for p in self.block.parts
         ]
-        values = [np.stack([self._expected(part.dist, a) for a in actions]) for part in parts]
+        values = [self._expected_of_each(part.dist, actions) for part in parts]
         return mix_expected_losses(replace(self.block, parts=tuple(parts)), values)
 
     def regret(self, dist: Any, action: Floats) -> Floats:
         """What the action loses against each draw's own best action: draws × rows."""
         best = self._loss.action_by_draw(dist, *self.bound.parameters)
         return self._expected(dist, action) - self._expected(dist, best)
+
+    def _expected_of_each(self, dist: Any, actions: Floats) -> Floats:
+        """Actions × draws × rows. An order and its neighbours share one evaluation of the cdf."""
+        if isinstance(loss := self._loss, PiecewiseLoss) and dist.support == "integer":
+            orders = np.round(actions[0])
+            if np.array_equal(actions, orders + NEIGHBOURS):
+                return np.moveaxis(loss.with_neighbours(dist, orders, *self.bound.parameters), 2, 0)
+        return np.stack([self._expected(dist, action) for action in actions])
 
     def _expected(self, dist: Any, action: Floats) -> Floats:
         return self._loss.expected_by_draw(dist, action, *self.bound.parameters)

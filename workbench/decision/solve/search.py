@@ -22,7 +22,8 @@ _COARSE_NODES = 128  # A judgement: too few only sends rows to the search on the
 # Judgements: the tail of counts that a search merges, and how far that may move the objective.
 _MERGED_MASS, _TAIL_NODES, _MERGED_ERROR = 1e-6, 32, 1e-6
 _WINDOW = np.arange(-4, 5)[:, None]  # The places of a scan that count as near its best.
-_STENCIL = np.arange(-2.0, 3)[:, None]
+# Uneven, since a loss with a step gives a sawtooth, which even points can meet in phase.
+_STENCIL = np.array([[-2], [-(1.25**0.5)], [0], [0.75**0.5], [np.pi**0.5]])
 # From values on the stencil, to the first four derivatives of the quartic through them.
 _DERIVATIVES = np.linalg.inv(_STENCIL ** np.arange(5) / special.factorial(range(5)))[1:]
 # Judgements: the third and fourth derivatives, over the second, of an objective with no corner.
@@ -207,7 +208,7 @@ def _coarsen(grid: QuadratureGrid, nodes: int) -> QuadratureGrid:
 def _quartic_minimum(
     objective: _Objective, centre: Floats, step: Floats, within: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """The minimum of the quartic through five even points, their values, and whether to trust it.
+    """The minimum of the quartic through five points, their values, and whether to trust it.
 
     Nothing outside the range of ``within`` is evaluated or returned.
     """

@@ -109,7 +109,8 @@ class QuadratureAxis:
 def _unconstrain(y: Floats, lower: Any, upper: Any) -> Floats:
     """Map a support onto the real line: by a log for one finite end, and a logit for two."""
     below, above, y = np.isfinite(lower), np.isfinite(upper), np.clip(y, lower, upper)
-    left, right = np.where(below, np.log(y - lower), 0), np.where(above, np.log(upper - y), 0)
+    left = np.where(below, np.log(y - lower), 0) if np.any(below) else 0
+    right = np.where(above, np.log(upper - y), 0) if np.any(above) else 0
     return np.where(below | above, left - right, y)
 
 
