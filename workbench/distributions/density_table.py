@@ -69,7 +69,8 @@ class DensityTable:
     def average(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The mean density under weights (rows or 1 × draws), and a bound on its rounding error.
 
-        Either may be NaN or infinite, at outcomes that are too extreme.
+        The bound leaves out the rounding of the log density itself, to about six digits. Either
+        may be NaN or infinite, at outcomes that are too extreme.
         """
         left, scale, size = self._left_factor(y)
         weights = weights if self._factors.by_draw is None else weights * self._factors.by_draw
@@ -115,7 +116,7 @@ class DensityTable:
 
     def _tables(self, left: Any) -> Iterator[tuple[slice, Any]]:
         """The scaled densities, rows × points × draws, of as many rows as fit in the cache."""
-        for rows in block_slices(len(left), left.shape[1] * self._terms.shape[2]):
+        for rows in block_slices(len(left), left.shape[1] * self._terms.shape[2] // 2):
             table = left[rows] @ self._terms[rows]
             if self._factors.link is not None:
                 self._factors.link(table, rows)

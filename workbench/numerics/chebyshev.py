@@ -52,7 +52,9 @@ def _interpolate(
     terms = np.einsum("ia,jb,abr->jir", fit, fit, grid, optimize=True).copy()
     basis = np.broadcast_to(chebyshev.chebvander(u[:, 0], points - 1), (len(x), points))
     pieces = (np.array_split(y, min(len(x), 1 + x.size // _CACHED)) for y in (basis, v))
-    result = np.concatenate([_clenshaw_sum(terms, b.copy(), w) for b, w in zip(*pieces, strict=True)])
+    result = np.concatenate(
+        [_clenshaw_sum(terms, b.copy(), w) for b, w in zip(*pieces, strict=True)]
+    )
     error = np.abs(terms[-1]).sum(axis=0) + np.abs(terms[:, -1]).sum(axis=0)
     return result, ~(error <= _TOLERANCE * np.minimum(result, 1 - result).mean(axis=0))
 

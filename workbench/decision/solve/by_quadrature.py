@@ -170,7 +170,7 @@ class GridEvaluator(evaluators.NumberEvaluator):
 
     @cached_property
     def _inner_and_outer(self) -> tuple[Floats, Floats]:
-        """The weights within the far tails and in them, as if no ends had been added to the grid."""
+        """The weights within the far tails and in them, as if the grid had no added ends."""
         grid, core = self._grid_and_core
         if core is None or isinstance(self.risk, WorstCase):
             within = QuadratureGrid(grid.values[:, 2:-2], grid.weights[:, 2:-2])

@@ -106,9 +106,9 @@ class DecisionProblem:
                 return self.on_loss_scale.map_blocks(work)
         points = sum(dist.shape[0] if dist.support == "atoms" else 64 for dist in first.dists)
         nodes = 2 * GRID_NODES if tails.has_tails(first) else max(points, 512)
-        # The steps of a search hold the GIL, so it takes four times the rows.
-        wide = all(dist.shape[0] >= FEWEST_WIDE_DRAWS for dist in first.dists)
-        width = nodes * max(1, actions // 8) * (2 if wide else 1)
+        # The steps of a search hold the GIL, so blocks are wider where the densities are cheap.
+        wide = all(x.has_closed_form and x.shape[0] >= FEWEST_WIDE_DRAWS for x in first.dists)
+        width = nodes * max(1, actions // 8) * (2 * len(first.dists) if wide else 1)
         return self.on_loss_scale.map_blocks(work, width, wide=wide)
 
     def evaluator(self, block: RowBlock) -> LossEvaluator:

@@ -21,6 +21,7 @@ _POLISH_STEPS = 12  # From about two nodes either side, to a hundredth of one.
 _COARSE_NODES = 128  # A judgement: too few only sends rows to the search on the whole grid.
 # Judgements: the tail of counts that a search merges, and how far that may move the objective.
 _MERGED_MASS, _TAIL_NODES, _MERGED_ERROR = 1e-6, 32, 1e-6
+_FAR_ERROR = 3e-4  # As measured: the share of its rise that coarsening costs a plain objective.
 _WINDOW = np.arange(-4, 5)[:, None]  # The places of a scan that count as near its best.
 # Uneven, since a loss with a step gives a sawtooth, which even points can meet in phase.
 _STENCIL = np.array([[-2], [-(1.25**0.5)], [0], [0.75**0.5], [np.pi**0.5]])
@@ -92,6 +93,7 @@ def _merge_upper_tail(grid: QuadratureGrid) -> QuadratureGrid | None:
 
 
 def _search(objective: _Objective) -> Floats:
+    """Scan, refine, and then try the nodes beside what was found."""
     bound, grid, risk = objective.bound, objective.grid, objective.risk
     convex = isinstance(bound.loss, ConvexLoss) and risk.convex
     values, short = grid.values, grid.values.shape[1] <= _SHORT_GRID and not convex
@@ -136,15 +138,16 @@ def spaced_quantiles(grid: QuadratureGrid, reach: float, count: int) -> Floats:
 def _thin_scan(objective: _Objective, even: Floats) -> Floats:
     """Keep every 16th action, and the three that look best on just 24 quantiles of the outcome.
 
-    Those are to find a narrow dip, and are not sought where the loss is convex at four of them.
+    Those are to find a narrow dip, and are not sought where the loss shows itself convex: on every
+    action for three of the quantiles, and on every 8th for all of them.
     """
     outcomes = np.ascontiguousarray(objective.grid.quantiles((np.arange(24) + 0.5) / 24).T)
     dips = np.full(len(outcomes), not objective.risk.convex)
-    for span in block_slices(len(outcomes) * objective.risk.convex, 8 * len(even)):
-        own = objective.bound.take(span)
-        losses = own.value(even[:, span].T, outcomes[span, [0, 8, 15, 23]].T[..., None])
-        rounding = 1e-12 * np.abs(losses[..., [0, -1]]).sum(axis=-1)
-        dips[span] = ~(np.diff(losses, 2).min(axis=-1) >= -rounding).all(axis=0)
+    for span in block_slices(len(outcomes) * objective.risk.convex, 4 * len(even)):
+        for actions, some in (even, outcomes[span, [0, 12, 23]]), (even[::8], outcomes[span]):
+            losses = objective.bound.take(span).value(actions[:, span].T, some.T[..., None])
+            rounding = 1e-12 * np.abs(losses[..., [0, -1]]).sum(axis=-1, keepdims=True)
+            dips[span] |= ~(np.diff(losses, 2) >= -rounding).all(axis=(0, 2))
     best = np.zeros((3, len(outcomes)), int)
     if len(rows := np.flatnonzero(dips)):
         grid = QuadratureGrid(outcomes, np.full(outcomes.shape, 1 / 24))
@@ -160,39 +163,43 @@ def _minimise_near_coarse_best(objective: _Objective, scan: Floats) -> Floats:
     room for a better action elsewhere.
     """
     coarse = replace(objective, grid=_coarsen(objective.grid, _COARSE_NODES))
-    rows = np.arange(scan.shape[1])
     scan = np.sort(np.where(np.diff(scan, axis=0, prepend=-np.inf) > 0, scan, scan[-1]), axis=0)
-    rough = coarse(scan)
-    best = rough.argmin(axis=0)
-    near = (best + _WINDOW).clip(0, len(scan) - 1)
-    window, (found, least, error) = scan[near, rows], np.full((3, len(rows)), np.nan)
-    if objective.grid.continuous_nodes:
-        gap = np.diff(window, axis=0).max(axis=0)
-        start, *_ = _quartic_minimum(coarse, scan[best, rows], gap / 3, window)
-        found, values, smooth = _quartic_minimum(objective, start, gap / 12, window)
-        if isinstance(objective.risk, CVaR):  # Its corners don't lie on the nodes.
-            bracket = np.clip(found + gap / 48 * np.array([[-1], [0], [1]]), *window[[0, -1]])
-            bracket = np.vstack([bracket, objective(found[None])])
-            low, found, high, _ = _golden_section(objective, bracket[:, None], _POLISH_STEPS)[:, 0]
-            smooth &= (low > bracket[0]) & (high < bracket[2])
-        found, least = np.where(smooth, found, np.nan), values[2]
-        error = np.abs(least - coarse(start[None])[0])
-    if len(left := np.flatnonzero(np.isnan(found))):
-        own, points = objective.take(left), window[:, left]
-        values = own(points)
-        lowest = points[values.argmin(axis=0), np.arange(len(left))]
-        edge = ((lowest == points[[0, -1]]) & (lowest != scan[[0, -1]][:, left])).any(axis=0)
-        found[left] = np.where(edge, np.nan, _refine_minima(own, points, values, 1))
-        least[left] = values.min(axis=0)
-        error[left] = np.abs(values - rough[near[:, left], left]).max(axis=0)
-        found[left[_local_minima(values).sum(axis=0) > 1]] = np.nan
+    rough, ends, rows = coarse(scan), objective(scan[[0, -1]]), np.arange(scan.shape[1])
+    near = (rough.argmin(axis=0) + _WINDOW).clip(0, len(scan) - 1), rows
+    window, guide = scan[near], rough[near]
     # Between its neighbours, a local minimum may dip by as much as they rise.
     padded = np.pad(rough, ((1, 1), (0, 0)), mode="edge")
     dip = np.where(_local_minima(rough), np.maximum(padded[:-2], padded[2:]) - rough, 0)
-    clear = ((window[0] <= scan) & (scan <= window[-1])) | (rough - dip - 2 * error > least)
-    ends = objective(scan[[0, -1]])
-    alike = np.abs(ends - rough[[0, -1]]) <= (ends - least) / 4 + 2 * error
-    return np.where(clear.all(axis=0) & alike.all(axis=0), found, np.nan)
+    rival = np.where((window[0] <= scan) & (scan <= window[-1]), np.inf, rough - dip).min(axis=0)
+    apart = np.abs(ends - rough[[0, -1]]) - _FAR_ERROR * (ends - guide.min(axis=0))
+    far_error = np.where(ends == rough[[0, -1]], 0, apart).max(axis=0)
+
+    def is_clear(rows: Ints, values: Floats, error: Floats) -> Bools:
+        return np.asarray(values.min(axis=0) + 2 * np.maximum(error, far_error[rows]) < rival[rows])
+
+    found = np.full(len(rows), np.nan)
+    if objective.grid.continuous_nodes:
+        gap = np.diff(window, axis=0).max(axis=0)
+        start, *_ = _quartic_minimum(coarse, window[len(window) // 2], gap / 3, window)
+        best, values, trusted = _quartic_minimum(objective, start, gap / 12, window)
+        if isinstance(objective.risk, CVaR):  # Its corners don't lie on the nodes.
+            bracket = np.clip(best + gap / 48 * np.array([[-1], [0], [1]]), *window[[0, -1]])
+            bracket = np.vstack([bracket, objective(best[None])])
+            low, best, high, _ = _golden_section(objective, bracket[:, None], _POLISH_STEPS)[:, 0]
+            trusted &= (low > bracket[0]) & (high < bracket[2])
+        at_start = coarse(start[None])[0]
+        trusted &= at_start - np.ptp(values, axis=0) <= guide.min(axis=0)
+        trusted &= _local_minima(guide).sum(axis=0) == 1
+        found = np.where(trusted & is_clear(rows, values, abs(values[2] - at_start)), best, np.nan)
+    if len(left := np.flatnonzero(np.isnan(found))):
+        values = objective.take(left)(points := window[:, left])
+        lowest = points[values.argmin(axis=0), np.arange(len(left))]
+        edge = ((lowest == points[[0, -1]]) & (lowest != scan[[0, -1]][:, left])).any(axis=0)
+        clear = is_clear(left, values, np.abs(values - guide[:, left]).max(axis=0))
+        if (kept := clear & ~edge & (_local_minima(values).sum(axis=0) == 1)).any():
+            own = objective.take(left[kept])
+            found[left[kept]] = _refine_minima(own, points[:, kept], values[:, kept], 1)
+    return found
 
 
 def _coarsen(grid: QuadratureGrid, nodes: int) -> QuadratureGrid:
