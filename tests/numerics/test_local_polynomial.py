@@ -21,4 +21,4 @@ def test_the_error_covers_a_smooth_curves():
     wanted = knots[:-1] + 0.1
     values, error = interpolate_locally(knots, np.sin(knots), wanted)
     assert (abs(values - np.sin(wanted)) < error).all()
-    assert error.max() < 1e-5
+    assert error.max() < 0.2**6  # The order of the next to last term.

@@ -285,7 +285,7 @@ class NegativeBinomial(BernoulliTrials):
         return rng.negative_binomial(self.n, self.p).astype(float)
 
     def _log_mass(self, k: Floats) -> Floats:
-        log_choose = special.gammaln(k + self.n) - special.gammaln(self.n) - special.gammaln(k + 1)
+        log_choose = special.gammaln(k + self.n) - self._log_gamma - special.gammaln(k + 1)
         return np.asarray(log_choose + self.n * self._logs[0] + k * self._logs[1])
 
     def _tail(self, k: Floats, upper: bool) -> Floats:
@@ -296,6 +296,10 @@ class NegativeBinomial(BernoulliTrials):
             return np.asarray(special.betainc(n, count + 1, n / (n + np.exp(log_mean))))
 
         return interpolate_over_draws(cdf, self.n, self._log_mean, k)
+
+    @cached_property
+    def _log_gamma(self) -> Floats:
+        return np.asarray(special.gammaln(self.n))
 
     @cached_property
     def _log_mean(self) -> Floats:

@@ -64,7 +64,7 @@ class DensityTable:
         if not isinstance(dist, TABULATED) or dist.shape[0] < _MIN_DRAWS:
             return None
         factors = _factorise(dist.map_parameters(rows_first))
-        return factors and cls(factors, dist.shape)
+        return None if factors is None else cls(factors, dist.shape)
 
     def average(self, y: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The mean density under weights (rows or 1 × draws), and a bound on its rounding error.

@@ -163,7 +163,7 @@ class _GridBuilder:
     def __init__(self, dist: NumericDistribution, weights: Floats, depth: GridResolution) -> None:
         self.dist, self.draws, self.depth = dist, ModelDraws(dist, weights), depth
         self.whole = dist.support == "integer"
-        self.table = DensityTable.of(dist)
+        self.table, self.weights = DensityTable.of(dist), rows_first(weights)
         even = weights.strides[1] == 0 and (weights[:, 0] == weights[0, 0]).all()
         few = ModelDraws(dist, None if even else weights).thin(16)
         few = replace(few, weights=np.full(few.dist.shape, 1 / few.dist.shape[0])) if even else few
@@ -195,7 +195,10 @@ class _GridBuilder:
             widths = 1.0 * (values <= last)
         else:
             values = self._counts(np.linspace(0, 1, _MAX_COUNTS)[:, None])
+            fresh = np.diff(values, axis=0, prepend=-np.inf) > 0
+            values = np.sort(np.where(fresh, values, last + 1).T).T[: fresh.sum(axis=0).max()]
             widths = np.gradient(np.vstack([first - 1, values, last + 1]), axis=0)[1:-1]
+            widths *= values <= last
         if length <= _EXACT_COUNTS:
             exact = self._density(values)
             complete = (np.abs(exact.sum(axis=0) - 1) < 1e-6).all()
@@ -268,7 +271,7 @@ class _GridBuilder:
             return _mean_density(self.draws, points, log_jacobian)
         log_jacobian = np.broadcast_to(log_jacobian, points.shape)
         inside = (log_jacobian > -np.inf) & (points > self.axis.lower)
-        found = self.table.average(points.T, rows_first(self.draws.weights))
+        found = self.table.average(points.T, self.weights)
         values, error = (np.where(inside, x.T * np.exp(log_jacobian), 0) for x in found)
         allowed = _ROUNDED * np.fmax(-np.log(values + self.depth.floor), 1) * values
         rough = ~(error < allowed + self.depth.floor / 100)

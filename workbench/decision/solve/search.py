@@ -83,7 +83,7 @@ def _merge_upper_tail(grid: QuadratureGrid) -> QuadratureGrid | None:
     """The grid with few nodes in a long tail of counts, or None if it has no such tail."""
     if grid.continuous_nodes or (count := grid.values.shape[1]) <= 2 * _SHORT_GRID:
         return None
-    bulk = (grid.cumulative < 1 - _MERGED_MASS).sum(axis=1).max() + 1
+    bulk = int((grid.cumulative < 1 - _MERGED_MASS).sum(axis=1).max()) + 1
     if (bulk := max(bulk, _SHORT_GRID)) > count / 2:
         return None
     tail = _coarsen(QuadratureGrid(grid.values[:, bulk:], grid.weights[:, bulk:]), _TAIL_NODES)
