@@ -64,6 +64,15 @@ def test_a_grid_has_scipys_probabilities_in_the_bulk_and_the_tail(name, doubt):
         assert (grid.weights * beyond).sum(axis=1) == approx(frozen.sf(edge).mean(0), rel=digits)
 
 
+def test_a_wild_draw_of_no_weight_changes_nothing():
+    mu, weights = np.full((DRAWS, 1), 5.0), np.full((DRAWS, 1), 1 / (DRAWS - 1))
+    mu[0], weights[0] = 1e30, 0
+    block = RowBlock(np.arange(1), (ModelDraws(Normal(mu, 2.0), weights),), np.ones((1, 1)))
+    with np.errstate(all="ignore"):
+        grid = quadrature_grid(block)
+    assert np.vecdot((grid.values - 5) ** 2, grid.weights) == approx(4, rel=1e-6)
+
+
 @pytest.mark.parametrize("doubt", [0.1, 1.0])  # The second has draws far narrower than a cell.
 @pytest.mark.parametrize("name", list(FAMILIES))
 def test_cells_have_scipys_probabilities(name, doubt):

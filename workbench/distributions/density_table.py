@@ -80,6 +80,7 @@ class DensityTable:
         for rows, table in self._tables(left):
             total[rows] = (table @ single[rows, :, None])[..., 0]
         error = total * (size + 4) * _EPSILON + _UNDERFLOW * single.shape[1]
+        error = np.where(size * _EPSILON < 0.01, error, np.inf)  # The bound is of first order.
         return total * scale * unit, error * scale * unit
 
     def integrate(self, y: Floats, weights: Floats) -> Floats:

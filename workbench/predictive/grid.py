@@ -316,7 +316,7 @@ class _GridBuilder:
             typical = self._typical.log_density(y) + log_jacobian
             guess, error = interpolate_locally(x[::2], known - typical[::2], x[1::2])
             new[:] = guess + typical[1::2]
-            unknown = ~(error < _PREDICTED)
+            unknown = ~(error + ROUNDING * np.abs(typical[1::2]) < _PREDICTED)
         if (some := unknown.any(axis=1)).any():
             values = self._density(y[1::2][some], log_jacobian[1::2][some])
             new[some] = np.where(unknown[some], np.log(values + self.depth.floor), new[some])

@@ -58,6 +58,7 @@ class _Objective:
         return _Objective(self.bound.take(rows), self.grid.take(rows), self.risk, price)
 
 
+@np.errstate(all="ignore")
 def search_action(
     bound: BoundLoss, grid: QuadratureGrid, risk: RiskMeasure, price: Floats | None = None
 ) -> Floats:
