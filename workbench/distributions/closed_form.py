@@ -285,15 +285,25 @@ class NegativeBinomial(BernoulliTrials):
         return rng.negative_binomial(self.n, self.p).astype(float)
 
     def _log_mass(self, k: Floats) -> Floats:
-        log_choose = special.gammaln(k + self.n) - special.gammaln(self.n) - special.gammaln(k + 1)
+        log_choose = special.gammaln(k + self.n) - self._log_gamma - special.gammaln(k + 1)
         return np.asarray(log_choose + self.n * self._logs[0] + k * self._logs[1])
 
     def _tail(self, k: Floats, upper: bool) -> Floats:
         if upper:
             return np.asarray(special.betainc(k + 1, self.n, 1 - self.p))
-        return interpolate_over_draws(
-            lambda n, mu, count: special.betainc(n, count + 1, n / (n + mu)), self.n, self.mean(), k
-        )
+
+        def cdf(n: Floats, log_mean: Floats, count: Floats) -> Floats:
+            return np.asarray(special.betainc(n, count + 1, n / (n + np.exp(log_mean))))
+
+        return interpolate_over_draws(cdf, self.n, self._log_mean, k)
+
+    @cached_property
+    def _log_gamma(self) -> Floats:
+        return np.asarray(special.gammaln(self.n))
+
+    @cached_property
+    def _log_mean(self) -> Floats:
+        return _finite_log(self.mean())
 
     def _stein_kernel(self, y: Floats) -> Floats:
         return np.asarray((y + self.n) * (1 - self.p) / self.p)

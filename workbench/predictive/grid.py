@@ -6,7 +6,7 @@ between them. The knots double until the interpolation stops changing.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import compress
 from typing import Any
 
@@ -14,19 +14,23 @@ import numpy as np
 
 from workbench.core.arrays import Floats, Ints
 from workbench.distributions.conditional import (
-    ArrayFunction,
     NumericDistribution,
     broadcast_parameters,
 )
 from workbench.distributions.custom import CustomDistribution
+from workbench.distributions.density_table import TABULATED, DensityTable, rows_first
 from workbench.distributions.derived import Exponentiated, PointMass
 from workbench.numerics.integration.quadrature import (
     AXIS_LIMIT,
     QuadratureAxis,
     transformed_density,
 )
+from workbench.numerics.local_polynomial import interpolate_locally
 from workbench.numerics.roots import ROUNDING
+from workbench.parallel.threads import block_slices
 from workbench.predictive.blocks import ModelDraws, RowBlock
+
+type _Placement = Callable[[Floats], tuple[Floats, Floats]]
 
 GRID_NODES = 2048  # The points for one continuous density: a judgement between accuracy and memory.
 _KNOTS = (17, 33, 65, 129, 257, 513, 1025)  # Each set halves the gaps of the one before.
@@ -34,6 +38,9 @@ _CONVERGED = 2e-4  # The mass moved by a doubling of the knots. The error left i
 _EXACT_COUNTS = 100  # Up to this many counts, evaluating each costs no more than interpolating.
 _MAX_COUNTS = 4 * GRID_NODES  # A ceiling on memory. Past it, one node stands for a run of counts.
 _SPLIT_ROUNDS, _SPLIT_CELLS = 10, 12  # Ten halvings place a narrow mode to 0.1% of its cell.
+_ROUNDED = 1e-5  # The most that single precision may move a log density, as a share of it or of 1.
+_PREDICTED = 5e-6  # The most that a knot's log density may be off, if it is interpolated.
+_BULK = 4  # As measured: so many standard deviations out, a log scale interpolates better.
 _MIDPOINTS = (np.arange(GRID_NODES) + 0.5) / GRID_NODES
 
 
@@ -83,6 +90,18 @@ class QuadratureGrid:
         ranks = (self.cumulative < target).sum(axis=1)
         return np.asarray(self.values[np.arange(len(ranks)), ranks])
 
+    def quantiles(self, levels: Floats) -> Floats:
+        """The same for many levels: levels × rows."""
+        targets = levels * (1 - ROUNDING) * self.cumulative[:, -1:]
+        ranks = [sums.searchsorted(own) for sums, own in zip(self.cumulative, targets, strict=True)]
+        ranks = np.minimum(ranks, self.values.shape[1] - 1)
+        return np.asarray(self.values[np.arange(len(ranks))[:, None], ranks].T)
+
+    def take(self, rows: Ints) -> "QuadratureGrid":
+        """The grid of the rows at some positions."""
+        nodes = tuple(places[rows] for places in self.continuous_nodes)
+        return QuadratureGrid(self.values[rows], self.weights[rows], self.simulated, nodes)
+
 
 def quadrature_grid(block: RowBlock, depth: GridResolution = USUAL_TAILS) -> QuadratureGrid:
     """Build the grid of a block's predictive, by merging those of its models' mixture parts."""
@@ -90,11 +109,15 @@ def quadrature_grid(block: RowBlock, depth: GridResolution = USUAL_TAILS) -> Qua
     for model, dist, share in zip(block.parts, block.dists, block.shares, strict=True):
         base = 1 / dist.shape[0] if model.weights is None else model.weights
         for weight, part in dist.mixture_parts():
-            weights = np.broadcast_to(base * weight * share, dist.shape)
+            weights = np.atleast_2d(base * weight * (share if np.ptp(share) else share[0]))
             if weights.any():
-                grids.append(_part_grid(part, weights, depth))
+                grids.append(_part_grid(part, np.broadcast_to(weights, dist.shape), depth))
                 point = isinstance(part, PointMass) or grids[-1].simulated
                 is_smooth.append(part.support == "continuous" and not point)
+    if len(grids) == 1 and (grids[0].values[:, 1:] >= grids[0].values[:, :-1]).all():
+        values, weights = map(np.ascontiguousarray, (grids[0].values, grids[0].weights))
+        places = np.broadcast_to(np.arange(values.shape[1]), values.shape)
+        return QuadratureGrid(values, weights, grids[0].simulated, (places,) * is_smooth[0])
     values = np.concatenate([grid.values for grid in grids], axis=1)
     weights = np.concatenate([grid.weights for grid in grids], axis=1)
     order = np.argsort(values, axis=1)
@@ -111,7 +134,8 @@ def _part_grid(dist: NumericDistribution, weights: Floats, depth: GridResolution
     if isinstance(dist, Exponentiated):
         logs = _part_grid(dist.dist, weights, depth)
         return replace(logs, values=np.exp(np.minimum(logs.values, 230)))  # At most 1e100.
-    mass = weights.sum(axis=0)
+    own = weights[:, :1] if weights.strides[1] == 0 else weights
+    mass = np.broadcast_to(own.sum(axis=0), weights.shape[1])
     if isinstance(dist, PointMass):
         values = np.broadcast_to(dist.value, weights.shape)
         if len(dist.value) == 1 or (values == values[0]).all():
@@ -119,12 +143,14 @@ def _part_grid(dist: NumericDistribution, weights: Floats, depth: GridResolution
         return QuadratureGrid(values.T, weights.T)
     if dist.shape != weights.shape:
         dist = broadcast_parameters(dist, weights.shape)
-    builder = _GridBuilder(dist, (weights + 1e-300) / (mass + 1e-300 * len(weights)), depth)
+    shares = (own + 1e-300) / (mass[: own.shape[1]] + 1e-300 * len(own))
+    builder = _GridBuilder(dist, np.broadcast_to(shares, weights.shape), depth)
     grid = builder.from_masses() if dist.support == "integer" else builder.from_density()
     if grid is None and isinstance(dist, CustomDistribution) and dist.cdf_function is None:
         return QuadratureGrid(dist.sample(np.random.default_rng(0)).T, weights.T, simulated=True)
     grid = grid or builder.from_cdf()
-    return QuadratureGrid(grid.values, grid.weights * (mass / grid.weights.sum(axis=1))[:, None])
+    total = grid.weights @ np.ones(grid.weights.shape[1])
+    return QuadratureGrid(grid.values, grid.weights * (mass / total)[:, None])
 
 
 class _GridBuilder:
@@ -137,47 +163,64 @@ class _GridBuilder:
     def __init__(self, dist: NumericDistribution, weights: Floats, depth: GridResolution) -> None:
         self.dist, self.draws, self.depth = dist, ModelDraws(dist, weights), depth
         self.whole = dist.support == "integer"
-        few = self.draws.thin(16)
+        self.table, self.weights = DensityTable.of(dist), rows_first(weights)
+        even = weights.strides[1] == 0 and (weights[:, 0] == weights[0, 0]).all()
+        few = ModelDraws(dist, None if even else weights).thin(16)
+        few = replace(few, weights=np.full(few.dist.shape, 1 / few.dist.shape[0])) if even else few
         self.axis = self._fit_axis(few.dist)
         self.start, self.stop = self._find_ends(few)
 
     def from_density(self) -> QuadratureGrid | None:
         """Interpolate a density onto ``GRID_NODES`` points. None if that doesn't converge."""
         span = self.stop - self.start
-        weights = self._refine(
-            lambda u: _mean_density(self.draws, *self.axis.outcome(self.start + u * span)),
-            lambda knots, logs: self._exp(_spline_matrix(len(knots)) @ logs) * span / GRID_NODES,
-        )
-        values, _ = self.axis.outcome(self.start + _MIDPOINTS[:, None] * span)
-        return None if weights is None else QuadratureGrid(values.clip(-1e150, 1e150).T, weights.T)
+
+        def interpolate(y: Floats, logs: Floats, stride: int) -> Floats:
+            spline = _spline_matrix(len(y))[stride // 2 :: stride]
+            # Rows first in memory, as the grid has them.
+            return self._exp((logs.T @ spline.T).T, span * stride / GRID_NODES)
+
+        weights = self._refine(lambda u: self.axis.outcome(self.start + u * span), interpolate)
+        if weights is None:
+            return None
+        ranges = zip(self.start, self.stop, strict=True)
+        values = self.axis.restore(np.array([_standard_nodes(*ends) for ends in ranges]).T)
+        return QuadratureGrid(values.clip(-1e150, 1e150, out=values).T, weights.T)
 
     def from_masses(self) -> QuadratureGrid | None:
         """Evaluate a few counts' masses, or interpolate many. None if they don't sum to 1."""
         first, last = self._counts(np.array([[0.0], [1.0]]))
         length = int((last - first).max()) + 1
         if length <= _MAX_COUNTS:
-            values = first + np.arange(length)[:, None]
+            values = (first[:, None] + np.arange(length)).T
             widths = 1.0 * (values <= last)
         else:
             values = self._counts(np.linspace(0, 1, _MAX_COUNTS)[:, None])
+            fresh = np.diff(values, axis=0, prepend=-np.inf) > 0
+            values = np.sort(np.where(fresh, values, last + 1).T).T[: fresh.sum(axis=0).max()]
             widths = np.gradient(np.vstack([first - 1, values, last + 1]), axis=0)[1:-1]
+            widths *= values <= last
         if length <= _EXACT_COUNTS:
-            exact = _mean_density(self.draws, values)
+            exact = self._density(values)
             complete = (np.abs(exact.sum(axis=0) - 1) < 1e-6).all()
             return QuadratureGrid(values.T, exact.T) if complete else None
         values = np.minimum(values, last)
         wanted = self.axis.coordinate(values)
 
-        def interpolate(knots: Floats, logs: Floats) -> Floats:
-            known = self.axis.coordinate(self._counts(knots[:, None]))
-            return np.asarray(widths * self._exp(_spline_by_row(known, logs, wanted)))
+        # A trial takes ever fewer of the counts, once their masses change slowly.
+        thinned = np.unique(np.geomspace(32, len(values) + 31, 256).round().astype(int)) - 32
+        runs = np.gradient([-1, *thinned, len(values)])[1:-1, None]
 
-        weights = self._refine(lambda u: _mean_density(self.draws, self._counts(u)), interpolate)
+        def interpolate(y: Floats, logs: Floats, stride: int) -> Floats:
+            some, each = (thinned, runs) if stride > 1 else (slice(None), 1)
+            logs = _spline_by_row(self.axis.coordinate(y), logs, wanted[some])
+            return self._exp(logs, widths[some] * each)
+
+        weights = self._refine(lambda u: (self._counts(u), np.zeros(1)), interpolate)
         return None if weights is None else QuadratureGrid(values.T, weights.T)
 
     def from_cdf(self) -> QuadratureGrid:
         """Put each cell's exact mass at its middle. Slow, but right for steps and spikes."""
-        points, _ = self.axis.outcome(np.linspace(-AXIS_LIMIT, AXIS_LIMIT, GRID_NODES + 1)[:, None])
+        points = self.axis.position(np.linspace(-AXIS_LIMIT, AXIS_LIMIT, GRID_NODES + 1)[:, None])
         edges, values = points[2:-1:2].clip(-1e150, 1e150), points[1::2].clip(-1e150, 1e150)
         if self.whole:
             edges = np.floor(edges)
@@ -196,59 +239,104 @@ class _GridBuilder:
 
     def _fit_axis(self, few: Any) -> QuadratureAxis:
         """An axis that covers every draw's support, placed by the quantiles of a few draws."""
-        lower, upper = (np.broadcast_to(end, self.dist.shape) for end in self.dist.bounds())
+        lower, upper = (np.atleast_2d(end) + np.zeros(few.shape[1]) for end in self.dist.bounds())
         low, middle, high = (np.broadcast_to(q, few.shape) for q in few.rough_quantiles())
-        low, high = np.quantile(low, 0.2, axis=0), np.quantile(high, 0.8, axis=0)
+        # As np.quantile at 0.2, 0.5 and 0.8, whose overhead would count here.
+        places = np.array([[0.2], [0.5], [0.8]]) * (len(low) - 1)
+        shares = (1 - np.abs(np.arange(len(low)) - places)).clip(0)[..., None]
+        low, middle, high = np.where(shares > 0, shares * np.sort([low, middle, high], 1), 0).sum(1)
         pad = 1.0 * self.whole  # An axis never reaches its bounds, but a count does.
-        quantiles = low - pad / 2, np.median(middle, axis=0), high + pad / 2
+        quantiles = low - pad / 2, middle, high + pad / 2
         return QuadratureAxis.from_quantiles(lower.min(0) - pad, upper.max(0) + pad, quantiles)
 
     def _find_ends(self, few: ModelDraws) -> Floats:
         """The two coordinates on each row's axis beyond which the density is negligible."""
 
-        def density(draws: ModelDraws, v: Floats) -> Floats:
+        def outcomes(v: Floats) -> tuple[Floats, Floats]:
             y, log_jacobian = self.axis.outcome(v)
-            return _mean_density(draws, np.round(y) if self.whole else y, log_jacobian)
+            return np.round(y) if self.whole else y, log_jacobian
 
         step = AXIS_LIMIT / 60
         probes = step * np.arange(-60, 61)
-        live = density(few, probes[:, None]) > self.depth.negligible
+        live = _mean_density(few, *outcomes(probes[:, None])) > self.depth.negligible
         ends = np.stack([probes[live.argmax(0)] - step, step - probes[live[::-1].argmax(0)]])
         # The few draws that were probed may not hold the widest, so the ends are tried on them all.
-        while (short := (density(self.draws, ends) > 1e-15) & (np.abs(ends) < AXIS_LIMIT)).any():
+        while (short := (self._density(*outcomes(ends)) > 1e-15) & (abs(ends) < AXIS_LIMIT)).any():
             ends += short * np.array([[-2 * step], [2 * step]])
         return ends
 
-    def _refine(self, density: ArrayFunction, interpolate: Callable[..., Floats]) -> Floats | None:
+    def _density(self, points: Floats, log_jacobian: Any = 0.0) -> Floats:
+        """As ``_mean_density``: from the table, except where its rounding error could matter."""
+        if self.table is None:
+            return _mean_density(self.draws, points, log_jacobian)
+        log_jacobian = np.broadcast_to(log_jacobian, points.shape)
+        inside = (log_jacobian > -np.inf) & (points > self.axis.lower)
+        found = self.table.average(points.T, self.weights)
+        values, error = (np.where(inside, x.T * np.exp(log_jacobian), 0) for x in found)
+        allowed = _ROUNDED * np.fmax(-np.log(values + self.depth.floor), 1) * values
+        rough = ~(error < allowed + self.depth.floor / 100)
+        if (again := rough.any(axis=1)).any():
+            exact = _mean_density(self.draws, points[again], log_jacobian[again])
+            values[again] = np.where(rough[again], exact, values[again])
+        return values
+
+    def _refine(self, place: _Placement, interpolate: Callable[..., Floats]) -> Floats | None:
         """Double the knots until each row's weights stop changing. None if some row's never do.
 
-        ``density`` takes shares of the way from ``start`` to ``stop``, and ``interpolate`` turns
-        the knots and their log densities into weights.
+        ``place`` gives the outcomes and log Jacobians at shares of the way from ``start`` to
+        ``stop``, and ``interpolate`` turns those outcomes and their log densities into weights.
+        Given a stride above 1 it makes a trial, on fewer points.
         """
-        knots = np.linspace(0, 1, _KNOTS[self.depth.skipped])
-        values = density(knots[:, None])
-        previous = result = interpolate(knots, np.log(values + self.depth.floor))
-        done = np.zeros(previous.shape[1], bool)
+        y, log_jacobian = place(np.linspace(0, 1, _KNOTS[self.depth.skipped])[:, None])
+        logs = np.log(self._density(y, log_jacobian) + self.depth.floor)
+        known, done, result = (y, logs), np.zeros(y.shape[1], bool), None
         for count in _KNOTS[self.depth.skipped + 1 :]:
-            knots, known, values = np.linspace(0, 1, count), values, np.empty((count, len(done)))
-            values[::2], values[1::2] = known, density(knots[1::2, None])
-            weights = interpolate(knots, np.log(values + self.depth.floor))
-            result = np.where(done, result, weights)
-            steady = np.abs(weights - previous).sum(axis=0) < _CONVERGED
-            done |= steady & (np.abs(weights.sum(axis=0) - 1) < _CONVERGED)
+            y, log_jacobian = np.broadcast_arrays(*place(np.linspace(0, 1, count)[:, None]))
+            logs, stride = self._fill_between(y, log_jacobian, logs), max(1, 512 // (count - 1))
+            change = np.abs(interpolate(y, logs, stride) - interpolate(*known, stride)).sum(axis=0)
+            if (steady := (change < _CONVERGED) & ~done).any():
+                weights = interpolate(y, logs, 1)
+                result = weights if result is None else np.where(done, result, weights)
+                done |= steady & (np.abs(np.ones(len(weights)) @ weights - 1) < _CONVERGED)
             if done.all():
                 return result
-            previous = weights
+            known = y, logs
         return None
 
-    def _exp(self, logs: Floats) -> Floats:
-        """Undo the log. Near the floor a spline only oscillates, so values there count as 0."""
-        result = np.exp(np.minimum(logs, 50))
-        return np.where(result > 1e6 * self.depth.floor, result, 0)
+    def _fill_between(self, y: Floats, log_jacobian: Floats, known: Floats) -> Floats:
+        """The log densities at all the knots, from those ``known`` at every other one.
+
+        The knots crowd in the bulk. There a tabulated family's log density differs from that at
+        its mean parameters by nearly a polynomial, which serves wherever its error is negligible.
+        """
+        logs, unknown = np.empty(y.shape), np.ones(y[1::2].shape, bool)
+        logs[::2], new = known, logs[1::2]
+        if self.table is not None:
+            x = np.arcsinh(self.axis.standardise(y) / _BULK)
+            typical = self._typical.log_density(y) + log_jacobian
+            guess, error = interpolate_locally(x[::2], known - typical[::2], x[1::2])
+            new[:] = guess + typical[1::2]
+            unknown = ~(error + ROUNDING * np.abs(typical[1::2]) < _PREDICTED)
+        if (some := unknown.any(axis=1)).any():
+            values = self._density(y[1::2][some], log_jacobian[1::2][some])
+            new[some] = np.where(unknown[some], np.log(values + self.depth.floor), new[some])
+        return logs
+
+    @cached_property
+    def _typical(self) -> NumericDistribution:
+        return self.dist.map_parameters(lambda p: p[:: 1 + len(p) // 64].mean(0, keepdims=True))
+
+    def _exp(self, logs: Floats, widths: Floats) -> Floats:
+        """Turn logs into masses, in place. Near the floor a spline only oscillates: those are 0."""
+        logs[logs > 50] = 50
+        result = np.exp(logs, out=logs)
+        result[~(result > 1e6 * self.depth.floor)] = 0
+        result *= widths
+        return result
 
     def _counts(self, u: Floats) -> Floats:
         """The counts at some shares of the way from ``start`` to ``stop``."""
-        y, _ = self.axis.outcome(self.start + u * (self.stop - self.start))
+        y = self.axis.position(self.start + u * (self.stop - self.start))
         return np.round(y).clip(self.axis.lower + 1, np.minimum(self.axis.upper - 1, 1e18))
 
     def _split_cells(self, cells: Floats) -> Floats:
@@ -272,12 +360,24 @@ def _mean_density(draws: Any, points: Floats, log_jacobian: Any = 0.0) -> Floats
     """The density at points × rows, averaged over weighted ``ModelDraws``, times a Jacobian."""
 
     def at(y: Floats) -> Any:
-        mean = np.einsum("dr,dr->r", np.exp(draws.dist.log_density(y)), draws.weights)
-        finite = np.isfinite(mean).all()
-        return mean if finite else draws.average(transformed_density(draws.dist, y))
+        mean = np.einsum("...dr,dr->...r", np.exp(draws.dist.log_density(y)), draws.weights)
+        if np.isfinite(mean).all():
+            return mean
+        return np.einsum("...dr,dr->...r", transformed_density(draws.dist, y), draws.weights)
 
-    values = np.stack([at(y) for y in points]) * np.exp(log_jacobian)
+    if isinstance(draws.dist, TABULATED):  # Their formulas take many points at once.
+        spans = block_slices(len(points), 4 * draws.weights.size)
+        values = np.concatenate([at(points[span, None]) for span in spans])
+    else:
+        values = np.stack([at(y) for y in points])
+    values = values * np.exp(log_jacobian)
     return np.where(np.isfinite(values), values, 0)
+
+
+@lru_cache(256)
+def _standard_nodes(start: float, stop: float) -> Floats:
+    """A grid's points on the standardised scale. Most rows share their ends."""
+    return QuadratureAxis(-np.inf, np.inf).position(start + _MIDPOINTS * (stop - start))
 
 
 @cache
@@ -292,8 +392,8 @@ def _spline_by_row(knots: Floats, logs: Floats, wanted: Floats) -> Floats:
     """Interpolate each row alone: its knots are rounded to counts, so are uneven and may repeat."""
     from scipy.interpolate import make_interp_spline
 
-    result = np.empty(wanted.shape)
-    for row in range(wanted.shape[1]):
+    result, _ = interpolate_locally(knots, logs, wanted)
+    for row in np.flatnonzero(np.isnan(result[0])):
         x, kept = np.unique(knots[:, row], return_index=True)
         spline = make_interp_spline(x, logs[kept, row], k=min(5, len(x) - 1), check_finite=False)
         result[:, row] = spline(wanted[:, row])

@@ -12,6 +12,8 @@ from workbench.core.errors import WorkbenchError
 from workbench.decision.losses.custom import call_vectorised
 from workbench.display.result import Result, View, record
 
+_SECANT_STEPS = 7  # A judgement: too few only leaves more to bisection.
+
 
 @record
 class RiskMeasure(Result):
@@ -61,6 +63,16 @@ def _max_possible(losses: Floats, weights: Floats) -> Floats:
     return np.asarray(np.where(weights > 0, losses, -np.inf).max(axis=-1))
 
 
+def _by_draw(losses: Floats, weights: Floats) -> bool:
+    """Whether draws share the losses (actions × 1 × rows × classes), and have their own weights."""
+    return losses.ndim == 4 and weights.ndim == 3 and losses.shape[1] == 1 < len(weights)
+
+
+def _in_any_draw(losses: Floats, weights: Floats) -> Floats:
+    """Weights that are above 0 wherever some draw's are, so that one pass serves for all."""
+    return weights.max(axis=0, keepdims=True) if _by_draw(losses, weights) else weights
+
+
 @record
 class RiskNeutral(RiskMeasure):
     """No aversion to risk."""
@@ -81,11 +93,16 @@ class EntropicRisk(RiskMeasure):
         """Internal: log E exp(aversion · L) / aversion, shifted to avoid overflow."""
         (aversion,) = self.arguments
         sign = np.sign(aversion)
-        extreme = sign * _max_possible(sign * losses, weights)
+        # A shift that the draws share could make all of one draw's terms underflow.
+        shared = _by_draw(losses, weights) and abs(aversion) * np.ptp(losses, axis=-1).max() < 500
+        some = _in_any_draw(losses, weights) if shared else weights
+        extreme = sign * _max_possible(sign * losses, some)
         tilt = np.minimum(aversion * (losses - extreme[..., None]), 0)
         # Near neutrality the sum is close to 1, and only its distance from 1 has the digits.
-        total, excess = weighted_mean(np.exp(tilt), weights), weighted_mean(np.expm1(tilt), weights)
-        equivalent = extreme + np.where(total > 0.5, np.log1p(excess), np.log(total)) / aversion
+        log = np.log(total := weighted_mean(np.exp(tilt), weights))
+        if (total > 0.5).any():
+            log = np.where(total > 0.5, np.log1p(weighted_mean(np.expm1(tilt), weights)), log)
+        equivalent = extreme + log / aversion
         return np.asarray(np.where(np.isinf(extreme), extreme, equivalent))
 
 
@@ -97,6 +114,8 @@ class CVaR(RiskMeasure):
         """Internal: the mean of the upper tail. An outcome on its edge counts in part."""
         tail = 1 - self.arguments[0]
         order = np.argsort(-losses, axis=-1, kind="stable")
+        if _by_draw(losses, weights):
+            return _tail_means_by_draw(losses[:, 0], order[:, 0], weights, tail)
         losses, weights = _take_along_last(losses, order), _take_along_last(weights, order)
         room = tail - (np.cumsum(weights, axis=-1) - weights)
         return weighted_mean(losses, np.minimum(np.maximum(room, 0), weights)) / tail
@@ -110,6 +129,20 @@ class TotalCVaR(CVaR):
     def call(self) -> str:
         """Internal: the call that made it, as text."""
         return f'cvar({self.arguments[0]:g}, of="total")'
+
+
+def _tail_means_by_draw(losses: Floats, order: Floats, weights: Floats, tail: float) -> Floats:
+    """The CVaR (actions × draws × rows), where all draws share their losses and so their order."""
+    by_class, rows = weights.transpose(1, 2, 0), np.arange(weights.shape[1])
+    room = np.full((len(losses), *by_class[:, 0].shape), tail)
+    total, losses = np.zeros(room.shape), np.take_along_axis(losses, order, axis=-1)
+    for place in range(order.shape[-1]):
+        taken, loss = np.minimum(by_class[rows, order[..., place]], room), losses[..., place, None]
+        room -= taken
+        total += taken * loss if np.isfinite(loss).all() else np.where(taken > 0, taken * loss, 0)
+        if not room.any():
+            break
+    return np.asarray(total.swapaxes(1, 2) / tail)
 
 
 def _take_along_last(values: Floats, order: Floats) -> Floats:
@@ -135,13 +168,15 @@ class ExpectedUtility(RiskMeasure):
 
     def sort_key(self, losses: Floats, weights: Floats) -> Floats:
         """Internal: the expected disutility, which needs no inversion of the utility."""
-        possible = np.where(weights > 0, losses, _max_possible(losses, weights)[..., None])
-        return weighted_mean(self.disutility(possible), weights)
+        if not (some := _in_any_draw(losses, weights)).all():
+            losses = np.where(some > 0, losses, _max_possible(losses, some)[..., None])
+        return weighted_mean(self.disutility(losses), weights)
 
     def evaluate(self, losses: Floats, weights: Floats) -> Floats:
-        """Internal: the certainty equivalent, by bisection on the arcsinh scale."""
+        """Internal: the certainty equivalent: by the secant method, or else by bisection."""
         target = self.sort_key(losses, weights)
-        low, high = -_max_possible(-losses, weights), _max_possible(losses, weights)
+        some = _in_any_draw(losses, weights)
+        low, high = -_max_possible(-losses, some), _max_possible(losses, some)
         least, most = self.disutility(low), self.disutility(high)
         slack = 1e-9 * np.abs(target)
         if ((least > most) | (target < least - slack) | (target > most + slack)).any():
@@ -149,6 +184,29 @@ class ExpectedUtility(RiskMeasure):
                 "The utility function must rise with the gain, and falls somewhere among these "
                 "outcomes. It takes a gain, which is the negative of the loss."
             )
+        low, high, target = np.broadcast_arrays(low, high, target)
+        found = self._invert_by_secant(target, weighted_mean(losses, weights), low, high)
+        if (left := np.isnan(found)).any():
+            found[left] = self._invert_by_bisection(target[left], low[left], high[left])
+        return np.where(target == np.inf, np.inf, found)
+
+    @np.errstate(all="ignore")
+    def _invert_by_secant(self, target: Floats, mean: Floats, low: Floats, high: Floats) -> Floats:
+        """The loss of a given disutility, or NaN where it isn't bracketed to twelve digits."""
+
+        def within(x: Floats) -> Floats:
+            return np.asarray(np.fmin(np.fmax(x, low), high))
+
+        before, x = within(mean), within(mean + (high - mean) / 1000)
+        gap = self.disutility(before) - target
+        for _ in range(_SECANT_STEPS):
+            last, gap = gap, self.disutility(x) - target
+            before, x = x, within(np.where(gap == last, x, x - gap * (x - before) / (gap - last)))
+        under, over = (self.disutility(within(x + side * abs(x))) for side in (-1e-12, 1e-12))
+        return np.where((under < target) & (target <= over), x, np.nan)
+
+    def _invert_by_bisection(self, target: Floats, low: Floats, high: Floats) -> Floats:
+        """The least loss that reaches a disutility, by halving on the arcsinh scale."""
         for _ in range(200):  # Only a backstop: the test below ends it at full precision.
             middle = np.sinh(np.arcsinh(low) / 2 + np.arcsinh(high) / 2)
             middle = np.where((low < middle) & (middle < high), middle, high)
@@ -156,7 +214,7 @@ class ExpectedUtility(RiskMeasure):
                 break
             worse = self.disutility(middle) >= target
             low, high = np.where(worse, low, middle), np.where(worse, middle, high)
-        return np.where(target == np.inf, np.inf, high)
+        return high
 
     def disutility(self, losses: Floats) -> Floats:
         """Internal: the negative of each loss's utility."""
