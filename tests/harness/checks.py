@@ -137,7 +137,8 @@ def saved_program(example):
         raise wb.WorkbenchError(state.get("no_program", "it only forecasts"))
     new = example.new
     ours, theirs = (x.predict(new) for x in (CodelessFit.from_state(state, archive), fit))
-    compare_logs("the saved log density", ours.log_density(new.y), theirs.log_density(new.y))
+    densities = ours.log_density(new.y), theirs.log_density(new.y)
+    compare_logs("the saved log density", *densities, digits=6)  # Inputs may be single precision.
     if ours.findings != theirs.findings:
         raise Mismatch(f"the saved findings are {ours.findings}, not {theirs.findings}", ())
 

@@ -14,6 +14,7 @@ import workbench_models as wm
 
 NEW = pd.DataFrame({"x": [-1.0, 0.5]})
 HEAVY = {"pymc", "pytensor", "numba", "matplotlib", "arviz", "sklearn", "scipy.stats"}
+HEAVY |= {"scipy.optimize", "narwhals", "workbench.comparison.criteria"}
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Literal, Protocol, runtime_checkable
 
-import narwhals.stable.v2 as nw
 import pandas as pd
 
 from workbench.core.arguments import as_list, check_choice, check_count, check_names
@@ -103,6 +102,8 @@ def with_pandas_data(
 def _call_on_own_frame(function: Callable[[Any], Any], given: Any, frame: pd.DataFrame) -> Any:
     if frame.equals(as_pandas(given)):  # A round trip would turn dates into times, and the like.
         return function(given)
+    import narwhals.stable.v2 as nw  # It is slow to load.
+
     native = nw.from_native(given, pass_through=True)
     library: Any = getattr(native, "implementation", "pyarrow")
     rows = nw.from_arrow(frame.reset_index(drop=True), backend=library)

@@ -9,7 +9,6 @@ import pandas as pd
 
 from workbench.backends.candidate import Candidate, as_candidates, drop_incomplete_rows
 from workbench.backends.standalone.catalogue import RowlessFit
-from workbench.backends.standalone.hand_written import CodelessFit
 from workbench.backends.standalone.storage import has_program
 from workbench.backends.supplied_code import PROJECTION, OpenedFile, is_catalogue, with_options
 from workbench.core.errors import WorkbenchError, listing, name_model
@@ -58,6 +57,8 @@ class SavedFits(OpenedFile):
 
     def _load_program(self, state: State) -> Adapter:
         if not is_catalogue(state):
+            from workbench.backends.standalone.hand_written import CodelessFit
+
             return CodelessFit.from_state(state, self.archive)
         shared, built = RowlessFit.read_fields(state, self.archive), encoder_from(state["state"])
         plain = {key: x for key, x in state.items() if key != "program"}

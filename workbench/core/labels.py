@@ -4,7 +4,6 @@ import datetime
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
@@ -35,6 +34,8 @@ def as_pandas(values: Any, index: pd.Index | None = None) -> Any:
     library = type(values).__module__.partition(".")[0]
     if library in ("pandas", "numpy", "builtins"):
         return values
+    import narwhals.stable.v2 as nw  # It is slow to load.
+
     other = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(other, nw.LazyFrame):
         other = other.collect()

@@ -27,7 +27,6 @@ from workbench.decision.solve.options import option_table
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.solution import Solution
 from workbench.decision.solve.under_caps import CostsByDraw, draws_under_limits
-from workbench.decision.total.minimise import minimise_total
 from workbench.predictive.incomplete_rows import IncompleteRows
 from workbench.predictive.predictive import Predictive
 
@@ -98,6 +97,8 @@ def decide_rows(
     solution, limits, findings = batch.solution, batch.limits, batch.findings
     predictive = solution.problem.predictive
     if isinstance(rules.risk, TotalCVaR):
+        from workbench.decision.total.minimise import minimise_total
+
         solution, of_plan = minimise_total(solution, rules.risk, batch.labels, limits)
         findings = [*findings, *of_plan]
     elif rules.prices is not None:

@@ -1,7 +1,7 @@
 """``Decisions``: the result of ``wb.decide``, and the questions that can be asked of it."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -18,10 +18,12 @@ from workbench.decision.limits.budget import BUDGET
 from workbench.decision.losses.risk_measures import TotalCVaR
 from workbench.decision.printing import view_decisions
 from workbench.decision.solve.solution import Solution
-from workbench.decision.total.distribution import TotalLoss, total_loss
 from workbench.display.plots import Axes
 from workbench.display.result import Result, View, record
 from workbench.predictive.incomplete_rows import NO_COMPLETE_ROWS
+
+if TYPE_CHECKING:
+    from workbench.decision.total.distribution import TotalLoss
 
 
 @record
@@ -119,7 +121,7 @@ class Decisions(Result):
             solution, y, labelled_assignment(rows, received, propensity), findings
         )
 
-    def total(self, draws: int | None = None, *, seed: int | None = None) -> TotalLoss:
+    def total(self, draws: int | None = None, *, seed: int | None = None) -> "TotalLoss":
         """The distribution of the batch's total loss, from joint draws of the rows' outcomes.
 
         Args:
@@ -134,6 +136,8 @@ class Decisions(Result):
             >>> wb.decide(demand, wb.losses.squared()).total().mean
             101.0
         """
+        from workbench.decision.total.distribution import total_loss
+
         return total_loss(self.solution, draws, seed, without_close_calls(self))
 
     def risk_coverage(self, y: Any = None) -> RiskCoverage:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+import scipy
 
 from workbench.core.arrays import Bools, Ints
 from workbench.core.errors import WorkbenchError, listing
@@ -55,7 +55,9 @@ def missing_by_column(new: NewData, columns: Collection[Hashable]) -> dict[Hasha
             found[name] = frame[name].isna().to_numpy()
         elif isinstance(new, Mapping) and name in new:
             values = new[str(name)]
-            cells = pd.isna(values.toarray() if issparse(values) else as_pandas(values))
+            cells = pd.isna(
+                values.toarray() if scipy.sparse.issparse(values) else as_pandas(values)
+            )
             found[name] = np.asarray(cells).reshape(len(frame), -1).any(axis=1)
     return {name: rows for name, rows in found.items() if rows.any()}
 
@@ -84,7 +86,7 @@ def take_new_rows(new: NewData, positions: Ints) -> NewData:
         return some
 
     def take(values: Any) -> Any:
-        if issparse(values):
+        if scipy.sparse.issparse(values):
             return values.tocsr()[positions]
         if isinstance(values := as_pandas(values), pd.DataFrame):
             return values.iloc[positions].set_axis(some.index)

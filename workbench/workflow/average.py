@@ -2,14 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from workbench.comparison.compared_models import ComparedModels
-from workbench.comparison.weights.averaged_estimate import AveragedEstimate
 from workbench.comparison.weights.given_rows import update_weights
-from workbench.comparison.weights.quantities import Quantity, average_quantity
 from workbench.core.errors import plural
 from workbench.core.findings import Findings, gather, merge_across_models
 from workbench.core.model import Adapter, FittedModel, require
@@ -19,8 +16,13 @@ from workbench.predictive.given.rows import GivenRows
 from workbench.predictive.mixture import NEGLIGIBLE_WEIGHT, drop_negligible, mix_predictives
 from workbench.predictive.new_rows import NewData
 from workbench.predictive.predictive import Predictive
-from workbench.workflow.fit import predict_each
-from workbench.workflow.forecast import forecast_each
+from workbench.workflow.predict import predict_each
+
+if TYPE_CHECKING:
+    from workbench.comparison.compared_models import ComparedModels
+    from workbench.comparison.weights.averaged_estimate import AveragedEstimate
+    from workbench.comparison.weights.quantities import Quantity
+
 
 # A number has no bound, so a model that extrapolates can sway a mean with very little weight.
 _SLIGHT_WEIGHT = 1e-6
@@ -29,7 +31,7 @@ _HOPELESS_WEIGHT = 1e-18
 
 
 def findings_of_average(
-    compared: ComparedModels, weights: pd.Series, of_weights: Findings
+    compared: "ComparedModels", weights: pd.Series, of_weights: Findings
 ) -> Findings:
     """The findings of the weights and of the models, for the models that count in the average.
 
@@ -57,7 +59,7 @@ class ModelAverage(Result):
     method: str | None
     models: Mapping[str, Adapter]
     seeds: Mapping[str, int]
-    compared: ComparedModels | None
+    compared: "ComparedModels | None"
 
     def predict(
         self, new: NewData, *, new_groups: Collection[str] = (), given: NewData | None = None
@@ -99,6 +101,8 @@ class ModelAverage(Result):
             >>> ensemble.forecast(2, new.head(2)).draws(100).shape
             (100, 2)
         """
+        from workbench.workflow.forecast import forecast_each
+
         each = forecast_each(self.members().values(), steps, new, self.models.values())
         return self._combine(each, self.weights)
 
@@ -114,8 +118,8 @@ class ModelAverage(Result):
         return replace(mixed, findings=merge_across_models(findings))
 
     def estimate(
-        self, quantity: Quantity, *, absent: Literal["refuse", "zero"] = "refuse"
-    ) -> AveragedEstimate:
+        self, quantity: "Quantity", *, absent: Literal["refuse", "zero"] = "refuse"
+    ) -> "AveragedEstimate":
         """The posterior of a quantity that the models share, averaged over them.
 
         Args:
@@ -132,6 +136,8 @@ class ModelAverage(Result):
             >>> ensemble.estimate("sigma").table["mean"].round(-1).tolist()
             [60.0]
         """
+        from workbench.comparison.weights.quantities import average_quantity
+
         return average_quantity(self.models, self.weights, quantity, absent, self.findings)
 
     def members(self) -> dict[str, Adapter]:

@@ -26,7 +26,8 @@ from workbench.predictive.blocks import spaced_draws
 from workbench.predictive.new_rows import NewData, as_frame, with_index_levels
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.average import ModelAverage
-from workbench.workflow.fit import Fit, predict_each
+from workbench.workflow.fit import Fit
+from workbench.workflow.predict import predict_each
 
 _ROUGH_DRAWS = 20  # A judgement: their mean is within a quarter of a posterior sd.
 

@@ -5,13 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.comparison.robustness.decide_again import RobustnessOptions, robustness
-from workbench.comparison.robustness.result import Robustness
 from workbench.core.arguments import check_whole
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
@@ -25,7 +23,6 @@ from workbench.decision.losses.base import Loss
 from workbench.decision.losses.risk_measures import require_separate_rows
 from workbench.decision.policy.certificate import Certificate, certify, check_claim, renew_findings
 from workbench.decision.policy.error_control import candidate_thresholds
-from workbench.decision.policy.region_plot import plot_regions
 from workbench.decision.policy.rules import Missing, PolicyRules, check_missing
 from workbench.decision.policy.tied_rows import rows_for_pricing
 from workbench.decision.policy.training_summary import (
@@ -33,7 +30,6 @@ from workbench.decision.policy.training_summary import (
     CrossValidatedAssessment,
     TrainingSummary,
 )
-from workbench.decision.policy.value_of_data import ValueOfData, require_repeatable, value_of_data
 from workbench.decision.policy.wording import RuleInWords, describe_rule
 from workbench.decision.result import Decisions, without_close_calls
 from workbench.display.plots import Axes
@@ -44,6 +40,11 @@ from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.average import ModelAverage
 from workbench.workflow.policy_rows import PolicyRows
+
+if TYPE_CHECKING:
+    from workbench.comparison.robustness.result import Robustness
+    from workbench.decision.policy.value_of_data import ValueOfData
+
 
 _THRESHOLD_ROWS = 1000  # They place each percentile to within about 1.6% of the rows.
 
@@ -250,6 +251,8 @@ class Policy(Result):
             >>> policy.plot("bmi").get_xlabel()
             'bmi'
         """
+        from workbench.decision.policy.region_plot import plot_regions
+
         frame = (
             self.rows.training_inputs("Give data=, for the ranges.")
             if data is None
@@ -275,7 +278,7 @@ class Policy(Result):
 
     def value_of_data(
         self, rows: Any, new: NewData | None = None, *, new_groups: Collection[str] = ()
-    ) -> ValueOfData:
+    ) -> "ValueOfData":
         """What further training rows would save on each decision, in units of loss.
 
         Their inputs, groups and treatments are drawn at random from the training rows'.
@@ -294,6 +297,8 @@ class Policy(Result):
             >>> bool(0 < worth.table.value[50] < worth.ceiling)
             True
         """
+        from workbench.decision.policy.value_of_data import require_repeatable, value_of_data
+
         training = self.rows.training_inputs(
             "Load the study, or fit the models with their data frame."
         )
@@ -315,7 +320,7 @@ class Policy(Result):
         refit: bool = True,
         batch: int | None = None,
         new_groups: Collection[str] = (),
-    ) -> Robustness:
+    ) -> "Robustness":
         """Which actions change under other models, weights, priors and costs, and at what regret.
 
         Args:
@@ -336,6 +341,8 @@ class Policy(Result):
             >>> policy.robustness(new.head(5), weightings=()).table.kind.tolist()
             ['model', 'model', 'prior', 'prior']
         """
+        from workbench.comparison.robustness.decide_again import RobustnessOptions, robustness
+
         options = RobustnessOptions.read(factors, powers, weightings, tolerance, refit, batch)
         frame = self.rows.training_inputs("Give the rows to decide.") if new is None else new
         return robustness(

@@ -3,20 +3,15 @@
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from workbench.comparison.by_loss import final_rows
-from workbench.comparison.compared_models import ComparedModels
-from workbench.comparison.robustness.scenarios import Assumptions
-from workbench.comparison.weights.held_out import held_out_average
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import Findings, gather, merge_across_models
 from workbench.core.model import Adapter
 from workbench.decision.interventions.checks import training_rows
-from workbench.decision.interventions.confounders import find_assignment, refuse_propensities
 from workbench.decision.interventions.propensities import Assignment
 from workbench.decision.interventions.settings import Interventions, predict_rows
 from workbench.decision.losses.base import Loss
@@ -42,7 +37,11 @@ from workbench.predictive.new_rows import (
 )
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.average import ModelAverage
-from workbench.workflow.fit import predict_each
+from workbench.workflow.predict import predict_each
+
+if TYPE_CHECKING:
+    from workbench.comparison.compared_models import ComparedModels
+    from workbench.comparison.robustness.scenarios import Assumptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +97,10 @@ class PolicyRows:
 
     def assumptions(
         self, new: NewData, new_groups: Collection[str]
-    ) -> tuple[Assumptions, Predictive]:
+    ) -> "tuple[Assumptions, Predictive]":
         """What the policy's actions for some rows rest on, and its own predictive of them."""
+        from workbench.comparison.robustness.scenarios import Assumptions
+
         if isinstance(new, Predictive):
             raise WorkbenchError(
                 "Each scenario makes its own predictions, so give the rows. For a forecast, decide "
@@ -172,6 +173,8 @@ class PolicyRows:
 
     def predict_held_out(self, change: RowChange | None) -> Predictive:
         """The cross-validated rows, after any change to their inputs."""
+        from workbench.comparison.weights.held_out import held_out_average
+
         average, notes = self.ensemble, [OUTSIDE_NOT_ASSESSED] * self.rules.abstain_outside
         notes += [MISSING_NOT_ASSESSED] * (self.rules.missing == "abstain")
         predictive = held_out_average(self.compared, average.method or average.weights, change)
@@ -180,6 +183,8 @@ class PolicyRows:
 
     def final(self) -> Predictive | None:
         """The same rows, as the fits to all of the rows predict them."""
+        from workbench.comparison.by_loss import final_rows
+
         return final_rows(self.compared, self.ensemble.weights.to_dict(), self.interventions)
 
     def assignment(
@@ -194,6 +199,11 @@ class PolicyRows:
 
         The inputs of the ``others`` count as confounders too.
         """
+        from workbench.decision.interventions.confounders import (
+            find_assignment,
+            refuse_propensities,
+        )
+
         if self.interventions is None:
             refuse_propensities(propensity, confounders)
             return None
@@ -212,7 +222,7 @@ class PolicyRows:
         return widest.drop(columns=self.outcome_columns, errors="ignore")
 
     @property
-    def compared(self) -> ComparedModels:
+    def compared(self) -> "ComparedModels":
         """The models' scores, which a loaded policy lacks."""
         if self.ensemble.compared is None:
             raise WorkbenchError(

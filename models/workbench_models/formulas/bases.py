@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.interpolate import BSpline, CubicSpline
+import scipy
 
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
@@ -49,10 +49,10 @@ def spline_basis(knots: Floats, degree: int | None) -> Callable[[Floats], Floats
     low, width = knots[0], knots[-1] - knots[0]
     unit = (knots - low) / width
     if degree is None:
-        curve = CubicSpline(unit, np.eye(len(unit))[:, 1:], bc_type="natural")
+        curve = scipy.interpolate.CubicSpline(unit, np.eye(len(unit))[:, 1:], bc_type="natural")
     else:
         heights = np.eye(len(unit) + degree - 1)[:, 1:]
-        curve = BSpline(np.pad(unit, degree, mode="edge"), heights, degree)
+        curve = scipy.interpolate.BSpline(np.pad(unit, degree, mode="edge"), heights, degree)
 
     def basis(x: Floats) -> Floats:
         place = (x - low) / width

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from workbench.comparison.criteria import CRITERIA
 from workbench.core.errors import listing
 from workbench.core.findings import Finding, Findings
 from workbench.numerics.integration.log_integral import LogIntegral
@@ -21,7 +20,11 @@ def update_weights(
 
     ``evidences`` gives the rows' log predictive density, for each model that has weight.
     """
-    if len(evidences) < 2 or method not in CRITERIA or not CRITERIA[method].uses_prior:
+    if len(evidences) < 2:
+        return weights, ()
+    from workbench.comparison.criteria import CRITERIA  # Only given rows need it, and it is large.
+
+    if method not in CRITERIA or not CRITERIA[method].uses_prior:
         return weights, ()
     found = {name: compute() for name, compute in evidences.items()}
     logs = pd.Series({name: np.log(weights[name]) + x.value for name, x in found.items()})

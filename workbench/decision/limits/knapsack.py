@@ -7,7 +7,7 @@ total above the relaxation's bound by at least its reduced cost, which gives the
 """
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.limits.expanding_core import expand_core
@@ -115,18 +115,20 @@ def _solve_core(
     cost, use = costs[option, row] - base_cost[row], uses[option, row] - base_use[row]
     cost_unit, use_unit = np.abs(cost).max() / 1e4 or 1.0, np.abs(use).max() / 1e3 or 1.0
 
-    def count_by(label: Ints, size: int) -> sparse.coo_array:
-        return sparse.coo_array((np.ones(len(row)), (label, np.arange(len(row)))), (size, len(row)))
+    def count_by(label: Ints, size: int) -> scipy.sparse.coo_array:
+        return scipy.sparse.coo_array(
+            (np.ones(len(row)), (label, np.arange(len(row)))), (size, len(row))
+        )
 
     places = caps - np.bincount(centre[fixed], minlength=len(caps))
-    result = optimize.milp(
+    result = scipy.optimize.milp(
         cost / cost_unit,
         integrality=1,
         bounds=(0, sizes[group]),
         constraints=[
-            optimize.LinearConstraint(count_by(group, len(groups)), sizes, sizes),
-            optimize.LinearConstraint(count_by(option, len(caps)), ub=places),
-            optimize.LinearConstraint(use / use_unit, ub=(total - base_use.sum()) / use_unit),
+            scipy.optimize.LinearConstraint(count_by(group, len(groups)), sizes, sizes),
+            scipy.optimize.LinearConstraint(count_by(option, len(caps)), ub=places),
+            scipy.optimize.LinearConstraint(use / use_unit, ub=(total - base_use.sum()) / use_unit),
         ],
         options={"node_limit": _NODES, "mip_rel_gap": 0, "presolve": False},
     )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from workbench.core.arrays import Floats, Ints
 from workbench.core.errors import WorkbenchError
@@ -129,7 +129,7 @@ def relax(
     price = break_even() if 0 < break_even() < np.inf else 1.0
     for _ in range(_MOST_STEPS):
         if excess(price) <= 0:
-            optimize.brentq(excess, ends[False].price, price, xtol=1e-6 * price, disp=False)
+            scipy.optimize.brentq(excess, ends[False].price, price, xtol=1e-6 * price, disp=False)
             break
         price *= 4
     # The dual function is piecewise linear, so where its tangents cross is its exact corner.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from workbench.core.arrays import Floats, Ints
 from workbench.decision.losses.base import BoundLoss
@@ -90,7 +90,7 @@ def _best_constant(bound: BoundLoss, outcomes: Floats) -> float:
     place = int(np.argmin([mean(point) for point in points]))
     low, high = points[max(place - 1, 0)], points[min(place + 1, len(points) - 1)]
     with np.errstate(all="ignore"):
-        between = optimize.minimize_scalar(
+        between = scipy.optimize.minimize_scalar(
             lambda share: mean(low + share * (high - low)), bounds=(0, 1), options={"xatol": 1e-9}
         )
     refined = low + between.x * (high - low)

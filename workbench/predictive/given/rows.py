@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+import scipy
+from scipy import special
 
 from workbench.core.errors import WorkbenchError, listing, plural
 from workbench.core.findings import Finding, Findings
@@ -77,7 +78,7 @@ def join_frames(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def _join_values(parts: list[Any], lengths: list[int]) -> Any:
-    parts = [x.toarray() if sparse.issparse(x) else as_pandas(x) for x in parts]
+    parts = [x.toarray() if scipy.sparse.issparse(x) else as_pandas(x) for x in parts]
     if all(isinstance(x, pd.DataFrame) for x in parts):
         return pd.concat(parts, ignore_index=True)
     pairs = zip(parts, lengths, strict=True)
