@@ -18,6 +18,7 @@ from workbench.cli.loss_files import read_costs
 from workbench.cli.outputs import write_decisions
 from workbench.cli.rows import describe_columns, read_new_rows, read_training_rows
 from workbench.cli.table_files import Dialect
+from workbench.parallel.progress import ProgressDisplay
 
 CLEAN = "id,x,kind,y\n007,1.5,café,No\nNA,-2,bar,Yes\n12345678901234567891,1200,café,No\n"
 EXPECTED = {"x": [1.5, -2, 1200], "kind": ["café", "bar", "café"], "y": ["No", "Yes", "No"]}
@@ -246,7 +247,7 @@ def test_a_loss_file_names_coded_classes_and_may_have_remarks(file):
 
 
 def write_and_read(folder, typed, decisions, **options):
-    write_decisions(folder / "out.csv", typed, decisions, Dialect(**options))
+    write_decisions(folder / "out.csv", [typed], [decisions], Dialect(**options), ProgressDisplay())
     with (folder / "out.csv").open(newline="", encoding="utf-8") as out:
         return list(csv.reader(out, delimiter=";" if options else ","))
 

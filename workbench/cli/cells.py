@@ -1,7 +1,7 @@
 """Convert cells of text to the numbers and labels that a model reads, refusing the ambiguous."""
 
 import re
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 
 import pandas as pd
 
@@ -89,28 +89,46 @@ class TextColumn:
         return values.str.fullmatch(_NUMBER.format(f"[{mark}]"))
 
 
-def check_thousands_points(table: pd.DataFrame, names: Iterable[str], dialect: Dialect) -> str:
+def check_thousands_points(
+    tables: Callable[[], Iterable[pd.DataFrame]], names: Iterable[str], dialect: Dialect
+) -> str:
     """Refuse, or give a remark on, columns of numbers in which a point may mark thousands.
 
     Files are not separated by commas where the comma marks decimals, and there 10.100 is 10100.
+    ``tables`` gives the file's blocks, any of which may hold the cell that settles it.
     """
-    if table.attrs.get("separator", ",") == "," or dialect.thousands or dialect.decimal == ",":
+    separator = next(iter(tables())).attrs.get("separator", ",")
+    if separator == "," or dialect.thousands or dialect.decimal == ",":
+        return ""
+
+    def has(number: str) -> bool:
+        columns = (column.str.strip() for table in tables() for _, column in table.items())
+        grouped = _GROUPED.format("[.,]")
+        return any((x.str.fullmatch(number) & ~x.str.fullmatch(grouped)).any() for x in columns)
+
+    if has(r"[-+]?[0-9]+\.[0-9]+"):
         return ""
     for name in names:
-        pointed = table[name][table[name].str.contains(".", regex=False)].str.strip()
-        if pointed.empty or not (pointed.str.fullmatch(_GROUPED.format(r"\."))).all():
-            continue
-        doubt = (
-            f"Column {name!r} has {pointed.iloc[0]!r} in row {pointed.index[0]}. If the point "
-            "marks thousands, give --decimal , --thousands . and if decimals, --thousands ,"
-        )
-        cells = pd.concat(column for _, column in table.items()).str.strip()
-        cells = cells[~cells.str.fullmatch(_GROUPED.format("[.,]"))]
-        if not cells.str.fullmatch(r"[-+]?[0-9]+\.[0-9]+").any():
-            if cells.str.fullmatch(r"[-+]?[0-9]+,[0-9]+").any():
+        if first := _first_if_all_grouped(table[name] for table in tables()):
+            doubt = (
+                f"Column {name!r} has {first[1]!r} in row {first[0]}. If the point "
+                "marks thousands, give --decimal , --thousands . and if decimals, --thousands ,"
+            )
+            if has(r"[-+]?[0-9]+,[0-9]+"):
                 raise WorkbenchError(f"It has decimal commas. {doubt}")
             return f"Points were read as decimal marks. {doubt}"
     return ""
+
+
+def _first_if_all_grouped(blocks: Iterable[pd.Series]) -> tuple[Hashable, str] | None:
+    """A column's first row and cell with a point, if all of its points may mark thousands."""
+    first = None
+    for cells in blocks:
+        pointed = cells[cells.str.contains(".", regex=False)].str.strip()
+        if not pointed.str.fullmatch(_GROUPED.format(r"\.")).all():
+            return None
+        first = first or next(iter(pointed.items()), None)
+    return first
 
 
 def match_header(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:

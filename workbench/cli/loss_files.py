@@ -41,7 +41,9 @@ def read_costs(
         actions = _read_actions(table["action"], dialect)
         columns = _class_columns(table.drop(columns="action"), classes, dialect)
         costs = {label: _read_cost_column(column, dialect) for label, column in columns.items()}
-        remark_on_reading(path, table, [column.name for column in columns.values()], dialect)
+        remark_on_reading(
+            path, lambda: [table], [column.name for column in columns.values()], dialect
+        )
     return {
         action: {label: float(column[row]) for label, column in costs.items()}
         for row, action in actions.items()

@@ -1,19 +1,27 @@
 """What a command gives back: files, remarks and an exit code."""
 
+import codecs
 import os
 import sys
-from collections.abc import Iterable, Mapping
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from workbench.cli.table_files import Dialect
 from workbench.core.errors import WorkbenchError, listing, strip_controls
 from workbench.core.findings import Finding
 from workbench.core.spelling import spelling_key
-from workbench.io.atomic import require_writable, write_atomically
+from workbench.io.atomic import require_writable
+from workbench.parallel.progress import ProgressDisplay
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
+_TIME_UNITS = ("D", "s", "ms", "us")
 _FORMULA = r"[\s\pZ]*[-+=@＝＋－＠]|[\t\r]"
 _NUMBER = r"\s*[-+]?[0-9.,]*[0-9][.,]?(?:[eE][-+]?[0-9]+)?%?\s*"
 
@@ -36,23 +44,35 @@ def check_outputs(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) ->
 
 
 def write_decisions(
-    path: Path, typed: pd.DataFrame, decisions: pd.DataFrame, dialect: Dialect
+    path: Path,
+    typed: Sequence[pd.DataFrame],
+    decisions: Sequence[pd.DataFrame],
+    dialect: Dialect,
+    display: ProgressDisplay,
 ) -> None:
-    """Write the input's rows as they were ``typed``, followed by the decisions' columns."""
-    added = decisions
-    while not set(map(spelling_key, typed.columns)).isdisjoint(added.columns):
-        added = added.add_prefix("decided_")
-    if added is not decisions:
+    """Write each block of the input's rows as it was ``typed``, with its decisions' columns."""
+    # A column that is whole in one block and has gaps in another gets one type for both.
+    common, prefix = pd.concat([table.head(0).copy() for table in decisions]), ""
+    while not set(map(spelling_key, typed[0].columns)).isdisjoint(prefix + common.columns):
+        prefix += "decided_"
+    if prefix:
         print_remark(
-            f"The rows have a column named like a decision's, so the action is {added.columns[0]}."
+            f"The rows have a column named like a decision's, so the action is {prefix}action."
         )
-    table = pd.concat([typed, added], axis=1)
+
+    def tables(blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for rows, table in zip(blocks, decisions, strict=True):
+            yield pd.concat([rows, table.astype(common.dtypes).add_prefix(prefix)], axis=1)
+
+    written = tables(display.track("Writing", typed))
     try:
-        is_parquet = path.suffix.lower() == ".parquet"
-        content = table.to_parquet(index=False) if is_parquet else _csv_bytes(table, path, dialect)
-    except ValueError as error:
+        with _open_aside(path) as out:
+            if path.suffix.lower() == ".parquet":
+                _write_parquet(out, written, _common_schema(tables(typed)))
+            else:
+                _write_text(out, written, _finest_times(typed), path, dialect)
+    except (OSError, ValueError, pa.ArrowException) as error:
         raise WorkbenchError(f"{str(path)!r} can't be written: {error!s:.200}.") from None
-    write_atomically(path, content)
 
 
 def print_remark(text: str) -> None:
@@ -70,19 +90,64 @@ def _is_same_file(a: Path, b: Path) -> bool:
     return a.samefile(b) if both else os.path.realpath(a) == os.path.realpath(b)
 
 
-def _csv_bytes(table: pd.DataFrame, path: Path, dialect: Dialect) -> bytes:
-    def text(column: pd.Series) -> pd.Series:
-        cells = column.astype(str).fillna("")
+@contextmanager
+def _open_aside(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` once all of it is written, and otherwise goes."""
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as out:
+            if target.is_file():
+                partial.chmod(target.stat().st_mode)
+            yield out
+            out.flush()
+            os.fsync(out.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _common_schema(tables: Iterable[pd.DataFrame]) -> pa.Schema:
+    """Types that hold every block, though one may have only gaps, or more labels or digits."""
+    schemas = {pa.Schema.from_pandas(table, preserve_index=False): None for table in tables}
+    return pa.unify_schemas(list(schemas), promote_options="permissive")
+
+
+def _write_parquet(out: BinaryIO, tables: Iterable[pd.DataFrame], schema: pa.Schema) -> None:
+    with parquet.ParquetWriter(out, schema) as writer:
+        for table in tables:
+            writer.write_table(pa.Table.from_pandas(table, schema, preserve_index=False))
+
+
+def _finest_times(typed: Iterable[pd.DataFrame]) -> dict[int, pd.Series]:
+    """By column's position, times that need the most digits. pandas writes all others like them."""
+    found: dict[int, pd.Series] = {}
+    for table in typed:
+        for place, (_, x) in enumerate(table.items()):
+            if x.dtype.kind in "mM":
+                x = pd.concat([found.get(place), x]).dropna()
+                found[place] = pd.concat(x[x != x.dt.floor(unit)].head(1) for unit in _TIME_UNITS)
+    return found
+
+
+def _write_text(
+    out: BinaryIO,
+    tables: Iterable[pd.DataFrame],
+    times: Mapping[int, pd.Series],
+    path: Path,
+    dialect: Dialect,
+) -> None:
+    def text(place: int, column: pd.Series) -> pd.Series:
+        cells = pd.concat([column, times.get(place)]).astype(str).fillna("").iloc[: len(column)]
         return cells.str.replace(".", dialect.decimal) if column.dtype.kind == "f" else cells
 
-    cells = pd.concat([_escape_formulas(text(column)) for _, column in table.items()], axis=1)
-    separator = ";" if dialect.decimal == "," else ","
-    written: str = cells.to_csv(
-        sep="\t" if path.suffix.lower() == ".tsv" else separator,
-        header=list(_escape_formulas(pd.Series(table.columns, dtype=str))),
-        index=False,
-    )
-    return written.encode(dialect.encoding or "utf-8")
+    separator = "\t" if path.suffix.lower() == ".tsv" else ";" if dialect.decimal == "," else ","
+    encoder = codecs.getincrementalencoder(dialect.encoding or "utf-8")()  # One byte-order mark.
+    for position, table in enumerate(tables):
+        columns = (text(place, x) for place, (_, x) in enumerate(table.items()))
+        cells = pd.concat(map(_escape_formulas, columns), axis=1)
+        header = not position and list(_escape_formulas(pd.Series(table.columns, dtype=str)))
+        out.write(encoder.encode(cells.to_csv(sep=separator, header=header, index=False)))
 
 
 def _escape_formulas(cells: pd.Series) -> pd.Series:

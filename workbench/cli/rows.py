@@ -1,9 +1,8 @@
 """Read training rows and new rows from a file, with the columns that the formulas need."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -24,9 +23,8 @@ from workbench_models.formulas.expansion import Formula
 from workbench_models.formulas.syntax import Node, parse
 from workbench_models.outcomes.classes import ClassOutcome
 from workbench_models.recipes import Recipe
-from workbench_models.states import recipe_from
 
-type InputLevels = dict[str, list[Hashable] | None]
+type InputLevels = Mapping[str, list[Hashable] | None]
 
 
 @contextmanager
@@ -86,7 +84,7 @@ def read_training_rows(
                 cure = f"If it is a factor, write C({Node('name', name)})."
             columns[name] = cells.to_labels() if as_labels else cells.to_numbers(cure)
         remark_on_reading(
-            path, table, [n for n, x in columns.items() if x.dtype.kind == "f"], dialect
+            path, lambda: [table], [n for n, x in columns.items() if x.dtype.kind == "f"], dialect
         )
     return pd.DataFrame({n: mask_na_values(x, dialect) for n, x in columns.items()}, table.index)
 
@@ -97,50 +95,40 @@ def read_new_rows(
     """The whole table as it was typed, and the columns in ``levels`` as the models read them."""
     with name_file(path):
         typed = read_table(path, dialect, list(levels))
-        table, columns = match_header(typed, levels), {}
-        require_columns(table, list(levels))
-        for name, known in levels.items():
-            column = decimals_as_floats(table[name]) if known is None else table[name]
-            if is_text(column):
-                cells = TextColumn(column, dialect)
-                column = cells.to_numbers() if known is None else cells.to_labels(known)
-            columns[name] = mask_na_values(column, dialect)
-        remark_on_reading(path, table, [n for n, known in levels.items() if known is None], dialect)
-    return typed, pd.DataFrame(columns, typed.index)
+        new = convert_new_rows(typed, dialect, levels)
+        remark_on_new_rows(path, [typed], dialect, levels)
+    return typed, new
+
+
+def convert_new_rows(typed: pd.DataFrame, dialect: Dialect, levels: InputLevels) -> pd.DataFrame:
+    """The columns in ``levels``. The models say which are numbers, so no block guesses its own."""
+    table, columns = match_header(typed, levels), {}
+    require_columns(table, list(levels))
+    for name, known in levels.items():
+        column = decimals_as_floats(table[name]) if known is None else table[name]
+        if is_text(column):
+            cells = TextColumn(column, dialect)
+            column = cells.to_numbers() if known is None else cells.to_labels(known)
+        columns[name] = mask_na_values(column, dialect)
+    return pd.DataFrame(columns, typed.index)
+
+
+def remark_on_new_rows(
+    path: Path, typed: Sequence[pd.DataFrame], dialect: Dialect, levels: InputLevels
+) -> None:
+    """Say what was assumed in reading the blocks of new rows."""
+    numbers = [name for name, known in levels.items() if known is None]
+    remark_on_reading(path, lambda: (match_header(x, levels) for x in typed), numbers, dialect)
 
 
 def remark_on_reading(
-    path: Path, table: pd.DataFrame, numbers: Iterable[str], dialect: Dialect
+    path: Path, tables: Callable[[], Iterable[pd.DataFrame]], numbers: list[str], dialect: Dialect
 ) -> None:
     """Say what was assumed: which sheet, and what a point means in the columns of ``numbers``."""
-    if sheet := table.attrs.get("sheet"):
+    if sheet := next(iter(tables())).attrs.get("sheet"):
         print_remark(f"Read the sheet {sheet!r} of {path}. For another, give --sheet.")
-    if remark := check_thousands_points(table, numbers, dialect):
+    if remark := check_thousands_points(tables, numbers, dialect):
         print_remark(f"{str(path)!r}: {remark}")
-
-
-def input_levels(states: Iterable[Mapping[str, Any]], submodels: Sequence[Any]) -> InputLevels:
-    """Each input of saved catalogue models and submodels: its known labels, or None for numbers."""
-    numbers = {x.trials for x in submodels if isinstance(x.trials, str)}
-    formulas = [(x.predictors.formula, x.learnt) for x in submodels]
-    for state in states:
-        recipe = recipe_from(state)
-        numbers.update(recipe.outcome_type.inputs.values())
-        for parameter, formula in recipe.formulas(state["learnt"]["columns"]).items():
-            formulas.append((formula, state["learnt"][parameter] if parameter else state["learnt"]))
-    labels: dict[str, list[Hashable]] = {}
-    for formula, learnt in formulas:
-        numbers.update(name for node in formula.offsets for name in node.names())
-        for node in formula.variables():
-            known, name = learnt["variables"][str(node)].get("levels"), _plain_column_name(node)
-            if known is None or name is None:
-                numbers.update(node.names())
-            else:
-                labels.setdefault(name, []).extend(known)
-        for varying, group in zip(formula.varying, learnt.get("groups", ()), strict=True):
-            for name, known in zip(varying.by, group["levels"], strict=True):
-                labels.setdefault(name, []).extend(known)
-    return {**labels, **dict.fromkeys(sorted(numbers))}
 
 
 def describe_columns(frame: pd.DataFrame) -> list[str]:
@@ -171,12 +159,12 @@ def _possibly_numeric_inputs(formulas: Iterable[Formula]) -> set[str]:
         name
         for formula in formulas
         for node in (*formula.variables(), *formula.offsets)
-        if node.kind == "name" or _plain_column_name(node) is None
+        if node.kind == "name" or plain_column_name(node) is None
         for name in node.names()
     }
 
 
-def _plain_column_name(node: Node) -> str | None:
+def plain_column_name(node: Node) -> str | None:
     """The column's name if the variable is ``x`` or ``C(x)``, and otherwise None."""
     if node.kind == "call" and node.value == "C":
         node = node.arguments(["x", "reference"], 1)["x"]

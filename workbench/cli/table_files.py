@@ -4,30 +4,50 @@ import csv
 import re
 import zipfile
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pyarrow import ArrowException, parquet
+import pyarrow as pa
+from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from workbench.core.errors import WorkbenchError, listing
 from workbench.core.spelling import match_spellings, spelling_key
+from workbench.decision.blocks.spill import Spill
 
 # Ceilings on memory. As strings, text takes several times its size, and the cells 2 GB as floats.
 MOST_TEXT_BYTES = 500_000_000
 MOST_CELLS = 250_000_000
 MOST_COLUMNS = 20_000  # A little past the 16,384 that a spreadsheet can hold.
+# Judgements: such a block takes about 100 MB as Python's strings, and its overhead is slight.
+BLOCK_ROWS, _BLOCK_CELLS = 100_000, 1_000_000
 _HEADER_WITHIN = 50  # A judgement: no title is longer than this many rows.
 _SNIFFED_CHARACTERS = 10_000  # A ceiling on time, which the sniffer takes by the square.
 # Where two fit, the earlier wins: a comma is the likelier to be part of a name or a number.
 _SEPARATORS = "\t;|, "
 _USUAL_SEPARATOR = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _TOTALS = ("total", "totals", "grand total", "sum")
-_READ_ERRORS = (ValueError, csv.Error, zipfile.BadZipFile, ArrowException, CalamineError)
+_READ_ERRORS = (ValueError, csv.Error, zipfile.BadZipFile, pa.ArrowException, CalamineError)
+# As pandas reads Parquet with dtype_backend="numpy_nullable", so that a gap changes no type.
+_NULLABLE = {
+    **dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype()),
+    pa.bool_(): pd.BooleanDtype(),
+    **{
+        pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
+        for name in (
+            "Float32",
+            "Float64",
+            *(f"{u}Int{n}" for u in ("", "U") for n in (8, 16, 32, 64)),
+        )
+    },
+}
+
+# A reader gives blocks of cells. It reports the share of the file that lies behind each.
+type Grids = Iterator[tuple[pd.DataFrame, float]]
 
 
 class TableLayoutError(WorkbenchError):
@@ -74,22 +94,47 @@ def read_table(path: Path, dialect: Dialect, wanted: Collection[str]) -> pd.Data
     Cells are text, but for those of a Parquet file, which keep their types. The table's ``attrs``
     give a text file's ``separator``, and the ``sheet`` that was chosen from several.
     """
-    cells = _read_grid(path, dialect)
-    _check_grid_size(*cells.shape)
-    table = cells if path.suffix.lower() == ".parquet" else _rows_under_header(cells, wanted)
-    present = set(map(spelling_key, table.columns))
-    if absent := [name for name in wanted if spelling_key(name) not in present]:
-        raise _absent_column_error(path, absent, list(table.columns))
-    if table.empty:
-        raise WorkbenchError("It has a header, but no rows.")
-    if table is not cells:
-        _refuse_ragged_rows(table, cells)
-    _refuse_totals(table)
+    [table] = _tables(path, [grid for grid, _ in _read_grids(path, dialect, whole=True)], wanted)
     return table
 
 
-def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
-    """All of a file's cells, with any failure to read it turned into a message with a cure."""
+def read_blocks(
+    path: Path, dialect: Dialect, wanted: Collection[str], show: Callable[[float], None]
+) -> Spill[pd.DataFrame]:
+    """The same table in blocks, on disk. Past the first, ``show`` gets the share that is read."""
+    grids = Spill[pd.DataFrame]()
+    for grid, share in _read_grids(path, dialect, whole=False):
+        grids.append(grid)
+        if len(grids) > 1:
+            show(share)
+    return Spill(_tables(path, grids, wanted))
+
+
+def _tables(
+    path: Path, grids: Sequence[pd.DataFrame], wanted: Collection[str]
+) -> Iterator[pd.DataFrame]:
+    """Each block's rows under the header, once they are checked."""
+    is_parquet, last = path.suffix.lower() == ".parquet", None
+    tables = (lambda: grids) if is_parquet else _rows_under_header(grids, wanted)
+    header = list(next(iter(tables())).columns)
+    present = set(map(spelling_key, header))
+    if absent := [name for name in wanted if spelling_key(name) not in present]:
+        raise _absent_column_error(path, absent, header)
+    if not is_parquet:
+        _refuse_ragged_rows(tables(), grids)
+    for table in tables():
+        if not table.empty:
+            yield (last := table)
+    if last is None:
+        raise WorkbenchError("It has a header, but no rows.")
+    _refuse_totals(last, tables)
+
+
+def _read_grids(path: Path, dialect: Dialect, *, whole: bool) -> Grids:
+    """A file's cells, with any failure to read it turned into a message with a cure.
+
+    A workbook is one block, as is any file that is read ``whole``. Only those have a largest size.
+    """
     readers = dict.fromkeys(_USUAL_SEPARATOR, _read_text)
     readers |= {".parquet": _read_parquet, ".xlsx": _read_workbook}
     try:
@@ -98,7 +143,7 @@ def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
             raise WorkbenchError(f"It must be a file whose name ends in {listing(readers)}.")
         if not size:
             raise WorkbenchError("It is empty.")
-        return readers[path.suffix.lower()](path, dialect)
+        yield from readers[path.suffix.lower()](path, dialect, whole)
     except UnicodeError:
         raise WorkbenchError(
             f"It is not {dialect.encoding or 'UTF-8'} text. Save it as UTF-8, or name its "
@@ -115,18 +160,43 @@ def _read_grid(path: Path, dialect: Dialect) -> pd.DataFrame:
         raise TableLayoutError(f"It can't be read as a table ({error!s:.200}).", cure) from None
 
 
-def _read_text(path: Path, dialect: Dialect) -> pd.DataFrame:
-    _check_text_size(path.stat().st_size)
+def _read_text(path: Path, dialect: Dialect, whole: bool) -> Grids:
+    size = path.stat().st_size
+    if whole:
+        _check_text_size(size)
     encoding = "utf-8-sig" if dialect.encoding in (None, "utf-8") else dialect.encoding
     with path.open(encoding=encoding, newline="") as file:
-        lines = list(islice(file, dialect.skip_rows, None))
-    separator = dialect.separator or _sniff_separator(lines, _USUAL_SEPARATOR[path.suffix.lower()])
-    rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-    _check_grid_size(len(rows), max(map(len, rows), default=0))
-    grid = pd.DataFrame(dict(enumerate(zip_longest(*rows))), range(len(rows)), dtype=str)
-    grid.index += 1 + dialect.skip_rows
-    grid.attrs["separator"] = separator
-    return grid
+        top = list(islice(file, dialect.skip_rows, dialect.skip_rows + _HEADER_WITHIN))
+        usual = _USUAL_SEPARATOR[path.suffix.lower()]
+        separator = dialect.separator or _sniff_separator(top, usual)
+        reader = csv.reader(
+            chain(top, file), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        for rows in _row_blocks(reader, 1 + dialect.skip_rows, whole):
+            _check_grid_size(len(rows), max(map(len, rows.values()), default=0))
+            grid = pd.DataFrame(dict(enumerate(zip_longest(*rows.values()))), [*rows], dtype=str)
+            grid.attrs["separator"] = separator
+            rows.clear()
+            yield grid, file.buffer.tell() / size
+
+
+def _row_blocks(
+    reader: Iterable[list[str]], first: int, whole: bool
+) -> Iterator[dict[int, list[str]]]:
+    """The rows that aren't blank, by their numbers. The first block is long enough for a header."""
+    rows, width, least, number = dict[int, list[str]](), 0, _HEADER_WITHIN, first - 1
+    try:
+        for number, row in enumerate(reader, first):
+            if not "".join(row).strip():
+                continue
+            width = max(width, len(row))
+            if not whole and len(rows) >= max(least, min(BLOCK_ROWS, _BLOCK_CELLS // width)):
+                yield rows
+                rows, width, least = {}, len(row), 1
+            rows[number] = row
+    except csv.Error as error:
+        raise csv.Error(f"{error} in row {number + 1}") from None
+    yield rows
 
 
 def _sniff_separator(lines: list[str], usual: str) -> str:
@@ -140,7 +210,7 @@ def _sniff_separator(lines: list[str], usual: str) -> str:
         return usual
 
 
-def _read_workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
+def _read_workbook(path: Path, dialect: Dialect, whole: bool) -> Grids:
     with zipfile.ZipFile(path) as packed:
         _check_text_size(sum(member.file_size for member in packed.infolist()) // 2)
         for name in packed.namelist():
@@ -169,16 +239,28 @@ def _read_workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
 
     grid = grid.map(text).astype(str).set_axis(grid.index + 1).iloc[dialect.skip_rows :]
     grid.attrs["sheet"] = chosen if names[1:] and not dialect.sheet else None
-    return grid
+    _check_grid_size(*grid.shape)
+    yield grid.loc[_filled(grid).any(axis=1)], 1
 
 
-def _read_parquet(path: Path, dialect: Dialect) -> pd.DataFrame:
-    metadata = parquet.read_metadata(path)
-    _check_grid_size(metadata.num_rows, metadata.num_columns)
-    table = pd.read_parquet(path, dtype_backend="numpy_nullable")
-    if any(table.index.names):
-        table = table.reset_index(allow_duplicates=True)
-    return table.set_axis(range(1, len(table) + 1)).set_axis(list(map(str, table)), axis=1)
+def _read_parquet(path: Path, dialect: Dialect, whole: bool) -> Grids:
+    # Without a buffer, or with reading ahead, a whole row group would be held.
+    with parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
+        rows, columns, start = file.metadata.num_rows, file.metadata.num_columns, 0
+        _check_grid_size(rows * whole, columns)
+        size = min(BLOCK_ROWS, _BLOCK_CELLS // max(columns, 1))
+        # pandas stores an evenly spaced index as its ends alone, which fit no single block.
+        indexes = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        spaced = next((x for x in indexes if isinstance(x, dict)), None)
+        labels = spaced and pd.RangeIndex(*(spaced[x] for x in ("start", "stop", "step")))
+        for batch in [file.read()] if whole or rows <= size else file.iter_batches(size):
+            table, end = batch.to_pandas(types_mapper=_NULLABLE.get), start + len(batch)
+            if spaced and labels is not None and len(labels) == rows:
+                table.index = labels[start:end].rename(spaced["name"])
+            if any(table.index.names):
+                table = table.reset_index(allow_duplicates=True)
+            table = table.set_axis(range(start + 1, end + 1))
+            yield table.set_axis(list(map(str, table)), axis=1), (start := end) / (rows or 1)
 
 
 def _check_grid_size(rows: int, columns: int) -> None:
@@ -212,32 +294,44 @@ def _size_error(size: str, limit: str) -> WorkbenchError:
     )
 
 
-def _rows_under_header(grid: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
-    """Drop blank rows and columns, and take as header the row with the most ``wanted`` names."""
-    filled = grid.apply(lambda column: column.fillna("").str.strip() != "")
-    grid = grid.loc[filled.any(axis=1), filled.any(axis=0)] if grid.size else grid
-    if grid.empty:
+def _filled(grid: pd.DataFrame) -> pd.DataFrame:
+    return grid.apply(lambda column: column.fillna("").str.strip() != "") if grid.size else grid
+
+
+def _rows_under_header(
+    grids: Sequence[pd.DataFrame], wanted: Collection[str]
+) -> Callable[[], Iterator[pd.DataFrame]]:
+    """Drop blank columns, and take as header the row with the most ``wanted`` names."""
+    used = sorted({name for grid in grids for name, x in _filled(grid).items() if x.any()})
+    if not used:
         raise WorkbenchError("It is empty.")
-    keys, top = set(map(spelling_key, wanted)), grid.head(_HEADER_WITHIN).fillna("").to_numpy()
+    head, keys = grids[0].head(_HEADER_WITHIN), set(map(spelling_key, wanted))
+    top = head.reindex(columns=used).astype(str).fillna("").to_numpy()
     matches = [len(keys.intersection(map(spelling_key, row))) for row in top]
     place = matches.index(max(matches))
-    table = grid.iloc[place + 1 :].set_axis(list(top[place]), axis=1)
-    table.attrs["header_row"] = int(grid.index[place])
-    return table
+
+    def tables() -> Iterator[pd.DataFrame]:
+        for grid in grids:
+            table = grid.loc[head.index[place] + 1 :].reindex(columns=used).astype(str)
+            table.attrs["width"] = int(head.iloc[place].notna().sum())
+            yield table.set_axis(list(top[place]), axis=1)
+
+    return tables
 
 
-def _refuse_ragged_rows(table: pd.DataFrame, cells: pd.DataFrame) -> None:
+def _refuse_ragged_rows(tables: Iterable[pd.DataFrame], grids: Iterable[pd.DataFrame]) -> None:
     """A row that is longer or shorter than the header may have its values in the wrong columns."""
-    lengths = cells.notna().sum(axis=1)
-    width = lengths[table.attrs["header_row"]]
-    if (long := lengths[table.index] > width).any():
+    short = pd.Index([])  # They wait, as one long row adds a column that all others lack.
+    for table, cells in zip(tables, grids, strict=True):
+        if (long := cells.notna().sum(axis=1)[table.index] > table.attrs["width"]).any():
+            raise WorkbenchError(
+                f"Row {listing(table.index[long])} has more values than the header. Put quotes "
+                "around a value that holds the separator, or give --separator."
+            )
+        short = short if len(short) else table.index[table.isna().any(axis=1)]
+    if len(short):
         raise WorkbenchError(
-            f"Row {listing(table.index[long])} has more values than the header. Put quotes around "
-            "a value that holds the separator, or give --separator."
-        )
-    if (short := table.isna().any(axis=1)).any():
-        raise WorkbenchError(
-            f"Row {listing(table.index[short])} has fewer values than the header, so they may lie "
+            f"Row {listing(short)} has fewer values than the header, so they may lie "
             "in the wrong columns. Add the separators, or delete the row if it is a remark."
         )
 
@@ -256,10 +350,11 @@ def _absent_column_error(path: Path, absent: list[str], header: list[str]) -> Ta
     return TableLayoutError(cause, cure)
 
 
-def _refuse_totals(table: pd.DataFrame) -> None:
+def _refuse_totals(table: pd.DataFrame, tables: Callable[[], Iterable[pd.DataFrame]]) -> None:
+    """Refuse a row of totals at the end of ``table``, which is the last of the ``tables``."""
     for position, cell in enumerate(table.iloc[-1]):
         says_total = spelling_key(cell).rstrip(":") in _TOTALS
-        if says_total and (table.iloc[:, position] == cell).sum() == 1:
+        if says_total and sum((x.iloc[:, position] == cell).sum() for x in tables()) == 1:
             raise WorkbenchError(
                 f"Row {table.index[-1]}, the last, says {cell!r}, like a row of totals. Delete "
                 "it, or if it is data, reword that cell."

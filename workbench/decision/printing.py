@@ -1,5 +1,7 @@
 """What some decisions print: a summary, how often each action is taken, and the first rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 
@@ -11,51 +13,85 @@ from workbench.display.numbers import format_number
 from workbench.display.result import View
 from workbench.display.tables import Table
 
+_SHOWN = 10  # Rows: the first five, and the last.
+
 
 def view_decisions(solution: Solution | None, table: pd.DataFrame) -> View:
     """The mean expected loss, how often each action is taken, and the first rows."""
-    title = f"Decisions for {plural(len(table), 'row')}"
+    return view_blocks(solution, [table])
+
+
+def view_blocks(solution: Solution | None, tables: Iterable[pd.DataFrame]) -> View:
+    """The same for a table in blocks. Only the solution's problem and limits are read."""
+    sums, counts, filled, ends = [], [], {"action"}, None
+    for table in tables:
+        loss, objective = table.expected_loss, table.objective
+        unknown = ((table.reason == "missing") & loss.isna()).sum()
+        amounts = len(table), table.abstained.sum(), unknown, loss.count(), objective.count()
+        sums.append([*amounts, loss.sum(), objective.sum()])
+        counts += [_sums_by_action(solution, table)] if solution else []
+        filled |= {name for name in table if name not in filled and not _is_blank(table[name])}
+        ends = _ends(table if ends is None else pd.concat([ends, _ends(table)]))
+    assert ends is not None
+    *whole, loss, objective = np.sum(sums, axis=0).tolist()
+    rows, abstained, unknown, losses, objectives = map(int, whole)
+    title = f"Decisions for {plural(rows, 'row')}"
     if solution is None:
-        shown = table[["action", "reason", *["expected_loss"] * bool(table.expected_loss.count())]]
-        return View(title, ["Every row lacks an input, and abstains.", Table(shown, most=10)])
-    summary = f"Expected loss per row: {format_number(table.expected_loss.mean())}"
-    unknown = int(np.isnan(solution.missing.costs).sum()) if solution.missing else 0
+        shown = ends[["action", "reason", *["expected_loss"] * bool(losses)]]
+        return View(title, ["Every row lacks an input, and abstains.", Table(shown, most=_SHOWN)])
+    summary = f"Expected loss per row: {format_number(loss / (losses or np.nan))}"
     summary += f", leaving out {unknown:,} whose cost of abstaining is unknown." if unknown else "."
-    hidden = ["abstained"] + ["reason"] * (not table.abstained.any())
+    hidden = ["abstained"] + ["reason"] * (not abstained)
     if solution.problem.risk is NEUTRAL:
         hidden.append("objective")
     elif isinstance(risk := solution.problem.risk, TotalCVaR):
         summary += (
             f" The actions minimise {risk.call}, which is "
-            f"{format_number(table.objective.sum())}: the sum of the rows' objectives."
+            f"{format_number(objective)}: the sum of the rows' objectives."
         )
     else:
-        summary += f" Mean {solution.problem.risk.call}: {format_number(table.objective.mean())}."
-    summary = " ".join([summary, *_limit_sentences(solution)])
+        mean = format_number(objective / (objectives or np.nan))
+        summary += f" Mean {solution.problem.risk.call}: {mean}."
+    summary = " ".join([summary, *_limit_sentences(solution, rows)])
     if len(solution.problem.predictive.components) == 1:
         hidden.append("models_disagree")
-    hidden += [name for name in table if name != "action" and _is_blank(table[name])]
-    shown = table.drop(columns=hidden)
+    shown = ends.drop(columns=hidden + [name for name in ends if name not in filled])
     if "models_disagree" in shown and shown.models_disagree.hasnans:  # Or it prints as <NA>.
         shown["models_disagree"] = shown.models_disagree.to_numpy(object, na_value=np.nan)
-    parts = [*count_tables(solution, table), Table(shown, most=10)]
+    parts = [*_count_tables(solution, pd.concat(counts)), Table(shown, most=_SHOWN)]
     return View(title, [summary, *parts])
 
 
 def count_tables(solution: Solution, table: pd.DataFrame) -> list[Table]:
     """A table of how often each action is taken, or none if actions are numbers."""
+    return _count_tables(solution, _sums_by_action(solution, table))
+
+
+def _sums_by_action(solution: Solution, table: pd.DataFrame) -> pd.DataFrame:
     actions = table.action
     if solution.problem.bound.numeric:
-        actions = table.abstained.map({False: "act", True: "abstain"}).rename("action")
-        if solution.abstain_cost is None and solution.missing is None:
-            return []
+        actions = table.abstained.map({False: "act", True: "abstain"})
     grouped = table.expected_loss.groupby(actions.array, sort=False)
-    counts = grouped.agg(rows="size", expected_loss="mean").rename_axis("action")
-    counts.insert(1, "share", (counts.rows / len(actions)).map("{:.1%}".format))
+    return grouped.agg(rows="size", known="count", loss="sum")
+
+
+def _count_tables(solution: Solution, by_block: pd.DataFrame) -> list[Table]:
+    sums = by_block.groupby(level=0, sort=False).sum().rename_axis("action")
+    never_abstains = solution.abstain_cost is None and "abstain" not in sums.index
+    if solution.problem.bound.numeric and never_abstains:
+        return []
+    share = (sums.rows / sums.rows.sum()).map("{:.1%}".format)
+    counts = sums[["rows"]].assign(share=share, expected_loss=sums.loss / sums.known)
     return [Table(counts.sort_values("rows", ascending=False, kind="stable"), most=12)]
 
 
-def _limit_sentences(solution: Solution) -> list[str]:
+def _ends(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows that are printed, and enough others to show that some are left out."""
+    is_long = len(table) > 2 * _SHOWN
+    return table.iloc[np.r_[:_SHOWN, -_SHOWN:0]] if is_long else table
+
+
+def _limit_sentences(solution: Solution, rows: int) -> list[str]:
     """What the limits changed, how much of a budget was used, and what more would save."""
     sentences, budget, priced = [], solution.budget, solution.charges is not None
     if solution.displaced:
@@ -63,7 +99,6 @@ def _limit_sentences(solution: Solution) -> list[str]:
         whose = "its" if solution.displaced == 1 else "their"
         sentences.append(f"The {solution.limits_name} kept {kept} from {whose} best option.")
     if budget is not None and priced:
-        rows = len(solution.problem.predictive.batch_index)
         mean, aim = map(format_number, (solution.used / rows, budget.total))
         sentences.append(f"The actions use {mean} per row, against {aim} in the long run.")
     elif budget is not None:

@@ -3,6 +3,7 @@
 import sys
 import threading
 import time
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, closing
 from html import escape
 from typing import Any
@@ -17,6 +18,13 @@ class ProgressDisplay:
 
     def show(self, label: str, share: float, status: str = "") -> None:
         """Set a task's share done and status, adding its line if new. Any thread may call this."""
+
+    def track[T](self, label: str, blocks: Collection[T]) -> Iterator[T]:
+        """Give each of some blocks, and show the share of them that is done."""
+        for done, block in enumerate(blocks):
+            self.show(label, done / len(blocks), f"{done / len(blocks):.0%}")
+            yield block
+        self.show(label, 1, "done")
 
     def close(self) -> None:
         """Draw the final state, and stop refreshing."""

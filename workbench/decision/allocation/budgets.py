@@ -1,7 +1,8 @@
 """A solution under a budget, with any caps."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -45,14 +46,20 @@ def apply_budget(
         costs, uses = options(0.0)
         chosen, bound = solve_knapsack(costs, uses, limits.caps, total, relaxed)
         moved, gap = move_rows(solution, chosen), float(pick(costs, chosen).sum() - bound)
-    if not np.isfinite(moved.chosen("objective")).all():
-        raise WorkbenchError(
-            f"The budget of {limits.total:,.10g} can't be met at a finite loss. Raise it."
-        )
-    places = _worth_of_a_place(options, limits.caps, total, relaxed)
+    require_finite_loss(moved, limits.total)
+    again = partial(relax, options, total=total, first=relaxed.under.option)
+    places = worth_of_a_place(again, limits.caps, total, relaxed)
     prices = {**by_label(solution, labels, places), BUDGET: price}
     moved = replace(moved, caps=limits.caps, gap=gap, shadow_prices=prices)
     return restate_uncertainty(moved, limits, by_draw)
+
+
+def require_finite_loss(solution: Solution, total: float) -> None:
+    """Refuse a budget that left some row an infinite loss."""
+    if not np.isfinite(solution.chosen("objective")).all():
+        raise WorkbenchError(
+            f"The budget of {total:,.10g} can't be met at a finite loss. Raise it."
+        )
 
 
 def amount_used(solution: Solution, limits: BatchLimits) -> float:
@@ -67,7 +74,16 @@ def relax_limits(
     solution: Solution, labels: Sequence[Hashable], limits: BatchLimits
 ) -> tuple[OptionsAtPrice, float, Relaxation]:
     """The rows' options at any price, as much of the budget as can be used, and the multipliers."""
-    first, costs = meet_caps(solution, labels, limits.caps), solution.allowed_costs()
+    first, options = meet_caps(solution, labels, limits.caps), options_at_price(solution, limits)
+    total = 0.0 if limits.uses is None else limits.total
+    in_steps = not isinstance(options, Quantities) or options.whole.all()
+    usable = usable_total(limits.uses, total) if in_steps and limits.uses is not None else total
+    return options, usable, relax(options, limits.caps, usable, first, asked=total)
+
+
+def options_at_price(solution: Solution, limits: BatchLimits) -> OptionsAtPrice:
+    """The rows' options at any price. A row that has none with a finite loss is refused."""
+    costs = solution.allowed_costs()
     uses = np.zeros(costs.shape) if limits.uses is None else limits.uses
     options: OptionsAtPrice = lambda _: (costs, uses)  # noqa: E731
     if solution.has_quantities:
@@ -79,10 +95,7 @@ def relax_limits(
             f"infinite in the rows {listing(solution.problem.predictive.index[bad])}. Use a loss "
             "that is capped, or a likelihood with lighter tails."
         )
-    total = 0.0 if limits.uses is None else limits.total
-    in_steps = not isinstance(options, Quantities) or options.whole.all()
-    usable = usable_total(uses, total) if in_steps else total
-    return options, usable, relax(options, limits.caps, usable, first, asked=total)
+    return options
 
 
 def with_limited_actions(solution: Solution, limited: OptionTable, chosen: Ints) -> Solution:
@@ -99,25 +112,29 @@ def with_limited_actions(solution: Solution, limited: OptionTable, chosen: Ints)
 
 def gap_findings(solution: Solution) -> list[Finding]:
     """A note if the actions may be noticeably worse than the best that the budget allows."""
-    objective = solution.chosen("objective")
-    if solution.gap <= _GAP_OF_NOTE * np.abs(objective).sum():
+    return describe_gap(solution.gap, solution.chosen("objective"))
+
+
+def describe_gap(gap: float, objective: Floats) -> list[Finding]:
+    """The same, from the gap and the terms of the total objective."""
+    if gap <= _GAP_OF_NOTE * np.abs(objective).sum():
         return []
     message = (
         f"The actions keep to the budget, but are not proven to be the best that do. Their total "
-        f"of {format_number(objective.sum())} is at most {format_number(solution.gap)} above the "
+        f"of {format_number(objective.sum())} is at most {format_number(gap)} above the "
         "least possible."
     )
     return [Finding("budget-gap", "note", message)]
 
 
-def _worth_of_a_place(
-    options: OptionsAtPrice, caps: Ints, total: float, relaxed: Relaxation
+def worth_of_a_place(
+    relax_under: Callable[[Ints], Relaxation], caps: Ints, total: float, relaxed: Relaxation
 ) -> Floats:
     """The caps' multipliers overstate it if the budget runs out on the very row that a cap does."""
     prices = relaxed.cap_prices.copy()
     if fits(-relaxed.under.uses, -total):
         for option in np.flatnonzero(prices):
             wider = caps + (np.arange(len(caps)) == option)
-            saved = relaxed.bound - relax(options, wider, total, relaxed.under.option).bound
+            saved = relaxed.bound - relax_under(wider).bound
             prices[option] = np.clip(saved, 0, prices[option])
     return prices

@@ -28,13 +28,20 @@ def meet_caps(solution: Solution, labels: Sequence[Hashable], caps: Ints) -> Int
     first, forced = solution.chosen_option, solution.forced
     if (chosen := allocate(solution.allowed_costs(), caps, first)) is not None:
         return chosen
+    raise unmet_caps(solution, labels, caps, len(first), int(forced.sum()))
+
+
+def unmet_caps(
+    solution: Solution, labels: Sequence[Hashable], caps: Ints, rows: int, forced: int
+) -> WorkbenchError:
+    """The refusal of caps that can't be met for so many ``rows``, some ``forced`` to abstain."""
     counts = by_label(solution, labels, caps).items()
     asked = ", ".join(
         f"{action!r} at most {count:,.0f}" for action, count in counts if action in labels
     )
-    must = f", of which {forced.sum():,} must abstain" if forced.any() else ""
-    raise WorkbenchError(
-        f"The capacity ({asked}) can't be met for {plural(len(first), 'row')}{must}. "
+    must = f", of which {forced:,} must abstain" if forced else ""
+    return WorkbenchError(
+        f"The capacity ({asked}) can't be met for {plural(rows, 'row')}{must}. "
         "Raise a cap, or leave an action with a finite loss uncapped."
     )
 

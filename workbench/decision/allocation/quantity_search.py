@@ -16,7 +16,7 @@ from workbench.decision.limits.multiplier import Relaxation, pick, relax
 from workbench.decision.solve.at_price import between
 from workbench.numerics.roots import ROUNDING
 
-_SEARCH_ERROR = 1e-7  # The share of an objective to which a search finds its least value.
+SEARCH_ERROR = 1e-7  # The share of an objective to which a search finds its least value.
 _CELLS = 20_000  # A ceiling on time, for rows × the quantities that are tried in each.
 _MOST_BRANCHES = 40  # Another: each branch needs the multiplier found again.
 
@@ -29,9 +29,7 @@ def allocate_quantities(
     if relaxed.under is relaxed.over:
         return quantity, option, 0.0, 0.0
     cost, bound, price = rows.cost(quantity, option), relaxed.bound, relaxed.price
-    error = (10 * ROUNDING if rows.whole.all() else _SEARCH_ERROR) * np.abs(
-        relaxed.over.costs
-    ).sum()
+    error = (10 * ROUNDING if rows.whole.all() else SEARCH_ERROR) * np.abs(relaxed.over.costs).sum()
     if cost > bound + error:
         nearby, chosen, bound = _search_nearby(rows, caps, total, relaxed, quantity)
         if (found := rows.cost(nearby, chosen)) < cost:
@@ -42,6 +40,12 @@ def allocate_quantities(
             quantity, price = _use_up(rows, total, settled), settled.price
             cost = rows.cost(quantity, option)
     return quantity, option, cost - bound if cost > bound + 2 * error else 0.0, price
+
+
+def bar_repeats(costs: Floats, tried: Floats) -> None:
+    """Give an infinite cost to each quantity that its row has tried already."""
+    for line in range(1, len(tried)):
+        costs[line, (tried[:line] == tried[line]).any(axis=0)] = np.inf
 
 
 def _use_up(rows: Quantities, total: float, relaxed: Relaxation) -> Floats:
@@ -68,8 +72,7 @@ def _search_nearby(
     tried = rows.rounded_down(np.vstack([tried, start, *ends]))
     objectives = rows.objectives(tried)
     costs, uses = rows.options(tried, objectives)
-    for line in range(1, len(tried)):
-        costs[line, (tried[:line] == tried[line]).any(axis=0)] = np.inf
+    bar_repeats(costs, tried)
     places = np.append(np.full(len(tried), len(start)), caps[1:])
     among = relax(lambda _: (costs, uses), places, total, costs.argmin(axis=0))
     chosen, bound = solve_knapsack(costs, uses, places, total, among)

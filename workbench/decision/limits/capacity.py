@@ -66,14 +66,20 @@ def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
     ``costs`` is options × rows, with inf where an option is barred, and ``start`` is a first
     choice, such as that without caps. Where rows tie, the earlier ones keep it.
     """
+    assigned = least_overfull(costs, caps, start)
+    return assigned if (np.bincount(assigned, minlength=len(caps)) <= caps).all() else None
+
+
+def least_overfull(costs: Floats, caps: Ints, start: Ints) -> Ints:
+    """As ``allocate``. If the caps can't be met, it exceeds them by the fewest rows."""
     assigned, count = start.copy(), len(costs)
     cheapest = (np.take_along_axis(costs, start[None], axis=0) <= costs).all()
     if cheapest and (np.bincount(assigned, minlength=count) <= caps).all():
         return assigned
     if (free := caps >= len(start)).sum() > _FEW_FREE:
         options, merged, most, first = _merge_free(costs, caps, free, start)
-        found = allocate(merged, most, first)
-        return None if found is None else np.take_along_axis(options, found[None], axis=0)[0]
+        found = least_overfull(merged, most, first)
+        return np.asarray(np.take_along_axis(options, found[None], axis=0)[0])
     finite = np.where(np.isfinite(costs), costs, np.nan)
     penalty = 2 * (count + 1) * np.nanmax(finite - np.fmin.reduce(finite, axis=0), initial=0) + 1
     edges, stale = np.full((count + 1, count + 1), np.inf), set(range(count))
@@ -88,7 +94,7 @@ def allocate(costs: Floats, caps: Ints, start: Ints) -> Ints | None:
         edges[:count, count] = np.where(room > 0, 0, np.inf)
         edges[count, :count] = np.where(room < 0, -penalty, 0)
         if (cycle := _negative_cycle(edges)) is None:
-            return assigned if (room >= 0).all() else None
+            return assigned
         _cancel_cycle(cycle, costs, members, room, assigned)
         stale = set(cycle) - {count}
 

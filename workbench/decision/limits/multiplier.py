@@ -79,13 +79,19 @@ def pick(values: Floats, option: Ints) -> Floats:
     return np.asarray(values[0] if len(values) == 1 else values[option, np.arange(len(option))])
 
 
-def usable_total(uses: Floats, total: float) -> float:
-    """Round a budget down to a multiple of the amounts' common divisor, if they have one."""
+def common_divisor(uses: Floats) -> float:
+    """The amounts' greatest common divisor: 0 if they are all 0, and NaN if they have none."""
     scaled = np.unique(np.abs(uses)) * 1e4  # Amounts are seldom given to more decimals.
     whole = np.round(scaled)
-    if not 0 < whole[-1] < 1e15 or (np.abs(scaled - whole) > 1e-14 * whole).any():
+    if not whole[-1] < 1e15 or (np.abs(scaled - whole) > 1e-14 * whole).any():
+        return np.nan
+    return float(np.gcd.reduce(whole.astype(np.int64)) / 1e4)
+
+
+def usable_total(uses: Floats, total: float) -> float:
+    """Round a budget down to a multiple of the amounts' common divisor, if they have one."""
+    if not (step := common_divisor(uses)) > 0:
         return total
-    step = np.gcd.reduce(whole.astype(np.int64)) / 1e4
     return min(total, float(np.floor((total + ROUNDING * abs(total)) / step) * step))
 
 
@@ -99,15 +105,24 @@ def relax(
 
     def plan_at(price: float) -> PricedPlan:
         costs, uses = options(price)
-        if np.isinf(price):
-            priced = np.where(np.isfinite(options(0.0)[0]), uses, np.inf)
-        else:
-            priced = costs + price * uses
+        priced = priced_costs(options(0.0)[0] if np.isinf(price) else costs, uses, price)
         option = allocate(priced, caps, priced.argmin(axis=0) if price else first)
         assert option is not None
         return PricedPlan(price, option, pick(costs, option), pick(uses, option))
 
-    ends: dict[bool, PricedPlan] = {}  # The latest plans that fit the budget, and that don't.
+    return _relaxation(options, caps, total, *search_price(plan_at, total, asked))
+
+
+def priced_costs(costs: Floats, uses: Floats, price: float) -> Floats:
+    """What options are compared by at a price. At an infinite one, that is their use."""
+    return np.where(np.isfinite(costs), uses, np.inf) if np.isinf(price) else costs + price * uses
+
+
+def search_price[P: PricedPlan](
+    plan_at: Callable[[float], P], total: float, asked: float | None
+) -> tuple[P, P, P]:
+    """The plan at the budget's multiplier, and plans as good that keep to it and exceed it."""
+    ends: dict[bool, P] = {}  # The latest plans that fit the budget, and that don't.
 
     @cache
     def excess(price: float) -> float:
@@ -122,7 +137,7 @@ def relax(
 
     excess(0.0)
     if True in ends:
-        return _relaxation(options, caps, total, ends[True], ends[True], ends[True])
+        return ends[True], ends[True], ends[True]
     excess(np.inf)
     if True not in ends:
         raise _unmet(ends[False].uses, asked or total)
@@ -140,7 +155,7 @@ def relax(
         if saved <= ROUNDING * np.abs(over.costs).sum():
             break
         ends[fits(best.uses, total)] = best
-    return _relaxation(options, caps, total, best, ends[True], ends[False])
+    return best, ends[True], ends[False]
 
 
 def _relaxation(

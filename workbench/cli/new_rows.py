@@ -1,0 +1,129 @@
+"""Read the rows to decide, in blocks, with the columns that the saved fits need."""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from workbench.cli.cells import mask_missing_marks
+from workbench.cli.rows import (
+    InputLevels,
+    convert_new_rows,
+    name_file,
+    plain_column_name,
+    remark_on_new_rows,
+)
+from workbench.cli.table_files import Dialect, read_blocks
+from workbench.core.errors import WorkbenchError
+from workbench.decision.blocks.spill import Spill
+from workbench.decision.interventions.settings import Interventions
+from workbench.decision.policy.rules import Missing
+from workbench.parallel.progress import ProgressDisplay
+from workbench.workflow.policy_blocks import FitInputs
+from workbench_models.formulas.expansion import Formula
+from workbench_models.states import recipe_from
+
+CURE = "To abstain on the rows that lack an input, give --missing abstain."
+
+
+def fit_inputs(fit: Any) -> FitInputs:
+    """What a loaded fit reads. No other function asks a fit anything about new rows.
+
+    It is a submodel or from the catalogue, since no other kind loads without ``models=``.
+    """
+    if own := getattr(fit, "submodel", None):
+        trials, read = [own.trials] * isinstance(own.trials, str), own.predictors
+        levels = _formula_levels([(read.formula, own.learnt)], trials)
+        return FitInputs(levels, (), lambda rows: read.with_ranges(read.select_inputs(rows)))
+    state = fit.built.state()
+    recipe, learnt = recipe_from(state), state["learnt"]
+    formulas = recipe.formulas(learnt["columns"])
+    parts = [(formula, learnt[name] if name else learnt) for name, formula in formulas.items()]
+    levels = _formula_levels(parts, recipe.outcome_type.inputs.values())
+    groups = [varying.by for formula in formulas.values() for varying in formula.varying]
+    return FitInputs(levels, groups, lambda rows: fit.built.encode(rows).numbers)
+
+
+def read_rows_to_decide(
+    path: Path,
+    dialect: Dialect,
+    fits: Collection[FitInputs],
+    missing: Missing,
+    display: ProgressDisplay,
+    costs: Iterable[str] = (),
+    interventions: Interventions | None = None,
+) -> tuple[Spill[pd.DataFrame], Spill[pd.DataFrame]]:
+    """The blocks of rows as typed, and as the fits and the ``costs`` columns need them.
+
+    Every row is checked now, before the slow comparison and the decisions.
+    """
+    levels = {**_join_levels([fit.levels for fit in fits]), **dict.fromkeys(costs)}
+    if interventions is not None:
+        levels = {name: x for name, x in levels.items() if name not in interventions.columns}
+        levels = dict.fromkeys(map(str, interventions.sources)) | levels
+
+    def show(share: float) -> None:
+        display.show("Reading", share, f"{share:.0%}" if share < 1 else "done")
+
+    with name_file(path):
+        typed, blocks = read_blocks(path, dialect, list(levels), show), Spill[pd.DataFrame]()
+        remark_on_new_rows(path, typed, dialect, levels)
+        for table in display.track("Checking", typed) if len(typed) > 1 else typed:
+            with _name_rows_read(table, is_last=len(blocks) == len(typed) - 1):
+                new = convert_new_rows(table, dialect, levels)
+                if missing == "abstain":
+                    marked = {n: mask_missing_marks(new[n], x) for n, x in levels.items() if x}
+                    new = new.assign(**marked)
+                _check_rows(new.dropna() if missing == "abstain" else new, fits, interventions)
+            blocks.append(new)
+    return typed, blocks
+
+
+def _check_rows(
+    rows: pd.DataFrame, fits: Iterable[FitInputs], interventions: Interventions | None
+) -> None:
+    try:
+        if interventions and len(rows):
+            rows = interventions.apply(next(iter(interventions.settings)), rows)
+        for fit in fits if len(rows) else ():
+            fit.ranges(rows)
+    except WorkbenchError as error:
+        if not error.missing:
+            raise
+        raise WorkbenchError(f"{error} {CURE}") from None
+
+
+@contextmanager
+def _name_rows_read(table: pd.DataFrame, *, is_last: bool) -> Iterator[None]:
+    """An error counts the bad rows of its own block, and so says that there may be more."""
+    try:
+        yield
+    except WorkbenchError as error:
+        if is_last:
+            raise
+        raise WorkbenchError(f"{error} Rows after {table.index[-1]} were not checked.") from None
+
+
+def _formula_levels(formulas: Iterable[tuple[Formula, Any]], numbers: Iterable[str]) -> InputLevels:
+    """The inputs of some formulas, each with what it learnt, and further columns of ``numbers``."""
+    found: list[InputLevels] = [dict.fromkeys(numbers)]
+    for formula, learnt in formulas:
+        found += [dict.fromkeys(node.names()) for node in formula.offsets]
+        for node in formula.variables():
+            known, name = learnt["variables"][str(node)].get("levels"), plain_column_name(node)
+            is_number = known is None or name is None
+            found.append(dict.fromkeys(node.names()) if is_number else {str(name): known})
+        for varying, group in zip(formula.varying, learnt.get("groups", ()), strict=True):
+            found.append(dict(zip(varying.by, group["levels"], strict=True)))
+    return _join_levels(found)
+
+
+def _join_levels(each: Collection[InputLevels]) -> InputLevels:
+    """All the labels of each column. One that anything reads as a number is a number."""
+    labels: dict[str, list[Hashable]] = {}
+    for name, known in (pair for levels in each for pair in levels.items() if pair[1] is not None):
+        labels.setdefault(name, []).extend(known or ())
+    numbers = {name for levels in each for name, known in levels.items() if known is None}
+    return {**labels, **dict.fromkeys(sorted(numbers))}

@@ -1,0 +1,82 @@
+"""A batch's decisions, made a block at a time and kept on disk."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from workbench.core.findings import Finding, gather
+from workbench.decision.blocks.findings import merge_counts
+from workbench.decision.blocks.limits import BatchSize, LimitedBlocks, Predictives
+from workbench.decision.blocks.spill import Spill
+from workbench.decision.losses.base import BoundLoss, Loss
+from workbench.decision.policy.error_control import apply_threshold
+from workbench.decision.policy.rules import PolicyRules
+from workbench.decision.printing import view_blocks
+from workbench.decision.solve.missing_inputs import MissingAbstentions
+from workbench.decision.solve.solution import Solution
+from workbench.display.result import Result, View, record
+from workbench.predictive.incomplete_rows import IncompleteRows
+
+
+@record
+class BlockDecisions(Result):
+    """What ``Decisions`` prints, for a batch that is too large for memory.
+
+    Attributes:
+        tables: The decisions' table, by block. Its columns' types may differ between them.
+        solved: One block's solution, with the whole batch's prices, gap, use and displaced rows.
+    """
+
+    tables: Spill[pd.DataFrame]
+    solved: Solution | None
+
+    def view(self) -> View:
+        """The mean expected loss, how often each action is taken, and the first rows."""
+        return view_blocks(self.solved, self.tables)
+
+
+def decide_blocks(
+    predictives: Predictives,
+    incomplete: Spill[IncompleteRows | None],
+    rows: int,
+    loss: Loss,
+    bound: BoundLoss,
+    rules: PolicyRules,
+    show: Callable[[str], None],
+) -> BlockDecisions:
+    """Decide a batch of so many ``rows`` as a whole, with one block in memory at a time.
+
+    Args:
+        incomplete: For each block, any rows that lack an input.
+        bound: The loss, for its actions.
+        show: Is told of each price that a budget tries.
+    """
+    budget = rules.prices.budget if rules.prices else rules.budget
+
+    def abstentions() -> Iterator[MissingAbstentions | None]:
+        return (x and MissingAbstentions.of(x, rules.abstain, budget) for x in incomplete)
+
+    parts = [(x.rows.count, float(x.uses.sum())) for x in abstentions() if x]
+    size = BatchSize(rows, sum(count for count, _ in parts), sum(use for _, use in parts))
+    decided = (rules.decide(own, loss) for own in predictives("Deciding"))
+    if rules.shares_limits:
+        limited = LimitedBlocks(rules, loss, bound, size)
+        if size.incomplete < rows:
+            decided = limited.decide(predictives, show)
+        if (threshold := rules.threshold) is not None:
+            decided = (apply_threshold(x, threshold, rules.min_p_best) for x in decided)
+    tables, findings, solved = Spill[pd.DataFrame](), list[Finding](), None
+    displaced, used = 0, size.use
+    for missing in abstentions():
+        table = None
+        if missing is None or not missing.rows.mask.all():
+            decisions = next(decided)
+            table, solved = decisions.table, decisions.solution
+            displaced, used = displaced + solved.displaced, used + solved.used
+            findings += decisions.findings
+        tables.append(table if missing is None else missing.table(bound, table))
+    next(decided, None)  # Ends the pass, and so its progress bar.
+    solved = solved and replace(solved, displaced=displaced, used=used)
+    found = gather(merge_counts(findings, rows))
+    return BlockDecisions(tables=tables, solved=solved, findings=found)
