@@ -133,7 +133,8 @@ def test_prices_certificates_ties_and_files_with_no_complete_row(run, classes):
 
 
 @pytest.mark.slow
-def test_new_groups_and_whole_quantities(run):
+def test_new_groups_and_whole_quantities(run, monkeypatch):
+    monkeypatch.setattr(caps, "CORE_ROWS", 2000)
     counts = average(a=wm.poisson("sold ~ x + (1 | shop)"))
     new = new_rows().assign(x=lambda frame: frame.x.clip(-3, 3))
     compare(run, counts.policy(STOCK), new)

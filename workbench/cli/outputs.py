@@ -152,4 +152,6 @@ def _write_text(
 
 def _escape_formulas(cells: pd.Series) -> pd.Series:
     """Put an apostrophe before each cell that a spreadsheet would run. A number needs none."""
-    return cells.mask(cells.str.match(_FORMULA) & ~cells.str.fullmatch(_NUMBER), "'" + cells)
+    risky = cells.str.match(_FORMULA).to_numpy(bool, copy=True)
+    risky[risky] = ~cells[risky].str.fullmatch(_NUMBER).to_numpy(bool)
+    return cells.mask(risky, "'" + cells) if risky.any() else cells

@@ -6,7 +6,7 @@ import zipfile
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, product, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +36,11 @@ _READ_ERRORS = (ValueError, csv.Error, zipfile.BadZipFile, pa.ArrowException, Ca
 _NULLABLE = {
     **dict.fromkeys((pa.string(), pa.large_string()), pd.StringDtype()),
     pa.bool_(): pd.BooleanDtype(),
+    pa.float32(): pd.Float32Dtype(),
+    pa.float64(): pd.Float64Dtype(),
     **{
-        pa.type_for_alias(name.lower()): pd.api.types.pandas_dtype(name)
-        for name in (
-            "Float32",
-            "Float64",
-            *(f"{u}Int{n}" for u in ("", "U") for n in (8, 16, 32, 64)),
-        )
+        pa.type_for_alias(f"{kind.lower()}{bits}"): pd.api.types.pandas_dtype(f"{kind}{bits}")
+        for kind, bits in product(("Int", "UInt"), (8, 16, 32, 64))
     },
 }
 

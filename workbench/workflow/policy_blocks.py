@@ -72,18 +72,14 @@ def decide_in_blocks(
             yield replace(own, findings=())
 
     classes = next(iter(policy.ensemble.members().values())).outcome.classes
-    bound = policy.loss.bind(classes, pd.DataFrame(columns=policy.rows.cost_columns, dtype=float))
-    beyond = _extrapolation(
-        policy, complete, fits, NEGLIGIBLE_WEIGHT if classes else _SLIGHT_WEIGHT
-    )
-
-    def show(status: str) -> None:
-        display.show("Deciding", 1, status)
-
-    decided = decide_blocks(predictives, incomplete, rows, policy.loss, bound, policy.rules, show)
+    loss, least = policy.loss, NEGLIGIBLE_WEIGHT if classes else _SLIGHT_WEIGHT
+    bound = loss.bind(classes, pd.DataFrame(columns=policy.rows.cost_columns, dtype=float))
+    beyond = _extrapolation(policy, complete, fits, least)
+    decided = decide_blocks(predictives, incomplete, rows, loss, bound, policy.rules, display)
     counted = missing_inputs(notes, gaps, rows)
-    found = gather(counted, policy.findings, beyond, inherited, decided.findings)
-    return replace(decided, findings=found)
+    own = [finding for finding in inherited if finding in policy.findings]
+    found = [counted, own] if complete else [policy.findings, counted]
+    return replace(decided, findings=gather(*found, beyond, inherited, decided.findings))
 
 
 def join_rows(blocks: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.blocks.spill import Spill
 from workbench.decision.limits.capacity import allocate, cap_prices, least_overfull
 from workbench.decision.limits.multiplier import pick
+from workbench.predictive.blocks import spaced_draws
 
 # A judgement: a sample of so many rows misplaces under 1 in 400, which a core or two put right.
 CORE_ROWS = 50_000
@@ -141,8 +142,7 @@ def _at_sample_prices(blocks: Spill[BlockOptions], caps: Ints, rows: int) -> Ite
 
     A price gives identical rows one option. So a move is made to cost an earlier row a hair more.
     """
-    rng = np.random.default_rng(0)
-    places = np.unique(rng.integers(rows, size=CORE_ROWS))
+    places = spaced_draws(rows, min(rows, CORE_ROWS))
     sample = _join(block.take(own) for block, own, _ in _by_block(blocks, places))
     finite = np.abs(sample.costs[np.isfinite(sample.costs)])
     # Options that cost the same are told apart too, by far less.

@@ -1,6 +1,6 @@
 """A batch's decisions, made a block at a time and kept on disk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -16,6 +16,7 @@ from workbench.decision.printing import view_blocks
 from workbench.decision.solve.missing_inputs import MissingAbstentions
 from workbench.decision.solve.solution import Solution
 from workbench.display.result import Result, View, record
+from workbench.parallel.progress import ProgressDisplay
 from workbench.predictive.incomplete_rows import IncompleteRows
 
 
@@ -43,14 +44,13 @@ def decide_blocks(
     loss: Loss,
     bound: BoundLoss,
     rules: PolicyRules,
-    show: Callable[[str], None],
+    display: ProgressDisplay,
 ) -> BlockDecisions:
     """Decide a batch of so many ``rows`` as a whole, with one block in memory at a time.
 
     Args:
         incomplete: For each block, any rows that lack an input.
         bound: The loss, for its actions.
-        show: Is told of each price that a budget tries.
     """
     budget = rules.prices.budget if rules.prices else rules.budget
 
@@ -63,7 +63,7 @@ def decide_blocks(
     if rules.shares_limits:
         limited = LimitedBlocks(rules, loss, bound, size)
         if size.incomplete < rows:
-            decided = limited.decide(predictives, show)
+            decided = limited.decide(predictives, display)
         if (threshold := rules.threshold) is not None:
             decided = (apply_threshold(x, threshold, rules.min_p_best) for x in decided)
     tables, findings, solved = Spill[pd.DataFrame](), list[Finding](), None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import count
 from types import SimpleNamespace
 from typing import Any
 
@@ -30,6 +31,7 @@ from workbench.decision.solve.options import OptionTable, options_at
 from workbench.decision.solve.problem import DecisionProblem
 from workbench.decision.solve.solution import ACTS, Solution
 from workbench.numerics.roots import ROUNDING
+from workbench.parallel.progress import ProgressDisplay
 from workbench.predictive.predictive import Predictive
 
 # Gives the predictives of the blocks that have complete rows. The argument names the pass.
@@ -74,8 +76,8 @@ class LimitedBlocks:
         self._under_caps: BlockAllocation | None = None
         self._shared: dict[str, Any] = {}
 
-    def decide(self, predictives: Predictives, show: Callable[[str], None]) -> Iterator[Decisions]:
-        """Each block's decisions. ``show`` is told of each price that is tried."""
+    def decide(self, predictives: Predictives, display: ProgressDisplay) -> Iterator[Decisions]:
+        """Each block's decisions, once all of them are allocated."""
         forced, most, divisors = 0, [], []
         for predictive in predictives("Deciding"):
             batch = self._evaluate(predictive)
@@ -92,8 +94,8 @@ class LimitedBlocks:
             prices = by_label(solution, labels, found.prices())
             self._shared = {"caps": caps, "shadow_prices": prices}
         if self._budget and (batch.limits.per_unit or not fits(np.array(most), self._budget.total)):
-            self._meet_budget(predictives, show, solution, labels, caps, np.array(divisors))
-        return (self._restore(i, own) for i, own in enumerate(predictives("Applying limits")))
+            self._meet_budget(predictives, display, solution, labels, caps, np.array(divisors))
+        return (self._restore(i, own) for i, own in enumerate(predictives("Allocating")))
 
     def _evaluate(self, predictive: Predictive) -> UnlimitedBatch:
         """Keep a block's options under the same limits, set so high that none of them binds."""
@@ -118,7 +120,7 @@ class LimitedBlocks:
     def _meet_budget(
         self,
         predictives: Predictives,
-        show: Callable[[str], None],
+        display: ProgressDisplay,
         solution: Solution,
         labels: list[Hashable],
         caps: Ints,
@@ -128,12 +130,14 @@ class LimitedBlocks:
         asked, in_steps = self._budget.total, all(own.whole.all() for own in self._quantities)
         total = usable_total(divisors, asked) if in_steps else asked
 
+        tries = count()  # Their number isn't known beforehand, so the bar only creeps up.
+
         def quantities() -> Iterator[Quantities]:
             for own, predictive in zip(self._quantities, predictives(""), strict=True):
                 yield replace(own, problem=between(self._problem(predictive)))
 
         def options(price: float) -> Spill[BlockOptions]:
-            show(f"at a price of {price:.6g}")
+            display.show("Pricing", 1 - 0.9 ** next(tries), f"trying {price:.6g}")
             if not solution.has_quantities:
                 return self._options
             pairs = zip(quantities(), self._options, strict=True)
@@ -157,6 +161,7 @@ class LimitedBlocks:
             error = 10 * ROUNDING if in_steps else SEARCH_ERROR
             gap *= gap > error * (np.abs(over.costs).sum() + relaxed.price * abs(total))
             self._findings += budgets.describe_gap(gap, np.array([cost]))
+        display.show("Pricing", 1, "done")
         prices = {**by_label(solution, labels, places), BUDGET: relaxed.price}
         self._shared = {"caps": caps, "gap": float(gap), "shadow_prices": prices}
 
@@ -170,9 +175,9 @@ class LimitedBlocks:
             if self._amounts is None:
                 solution = move_rows(solution, chosen)
             else:
-                count = len(amounts := self._amounts[position])
-                table = options_at(problem, solution.options, pick(amounts, chosen % count))
-                solution = budgets.with_limited_actions(solution, table, chosen // count)
+                tried = len(amounts := self._amounts[position])
+                table = options_at(problem, solution.options, pick(amounts, chosen % tried))
+                solution = budgets.with_limited_actions(solution, table, chosen // tried)
             if self._budget and "gap" in self._shared:
                 budgets.require_finite_loss(solution, self._budget.total)
             elif not np.isnan(solution.options.p_best).all() or models > 1:
@@ -218,11 +223,11 @@ def _with_margin(solution: Solution, allocation: BlockAllocation) -> Solution:
 
     Nothing is doubtful about the added rows, so no finding counts them.
     """
-    margin, count = allocation.margin, len(solution.reason)
-    rows = np.append(np.arange(count), np.zeros(len(margin.option), int))
+    margin, own = allocation.margin, len(solution.reason)
+    rows = np.append(np.arange(own), np.zeros(len(margin.option), int))
     arrays = {x.name: getattr(solution.options, x.name)[..., rows] for x in fields(OptionTable)}
     for name in arrays.keys() - {"action", "runner_up"}:
-        arrays[name][..., count:] = margin.costs if name == "objective" else 0
+        arrays[name][..., own:] = margin.costs if name == "objective" else 0
     chosen = np.append(solution.chosen_option, margin.option)
     return replace(
         solution,
