@@ -60,6 +60,6 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([sys.executable, __file__, "--prepare", folder, str(rows)], check=True)
             for kind in ("csv", "parquet"):
-                for limit in LIMITS:
+                for limit in LIMITS[: 2 if kind == "csv" else None]:  # The search is the same.
                     peak, seconds = measure(folder, limit, kind)
                     print(f"{rows:10,} {kind:8} {limit:7} {peak:8.0f} {seconds:6.0f}", flush=True)

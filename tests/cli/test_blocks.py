@@ -129,7 +129,7 @@ def test_prices_certificates_ties_and_files_with_no_complete_row(run, classes):
     compare(run, capped, new.assign(x=2.0, kind="a").assign(x=lambda f: f.x.mask(f.index == 0)))
     compare(run, capped, new.assign(x=np.nan))
     compare(run, classes.policy(TRIAGE, budget=wb.budget(9, {"treat": 1})).priced(batch=99), new)
-    compare(run, classes.policy(TRIAGE, abstain=0.7).certify(error=0.5).policy, new)
+    compare(run, classes.policy(TRIAGE, abstain=0.7).certify(rows(400, 3), error=0.5).policy, new)
 
 
 @pytest.mark.slow

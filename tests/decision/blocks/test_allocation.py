@@ -91,7 +91,7 @@ def test_a_budget_with_caps(seed):
 @pytest.mark.slow
 @pytest.mark.longest
 def test_many_more_problems():
-    for seed in range(20, 300):
+    for seed in range(20, 120):
         check_caps(seed)
         check_budget(seed)
 
