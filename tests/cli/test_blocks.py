@@ -19,7 +19,8 @@ TRIAGE = wb.losses.table(
     {"treat": {"No": 1, "Yes": 0}, "test": {"No": 0.4, "Yes": 1}, "wait": {"No": 0, "Yes": 4}}
 )
 STOCK, SIZE = wb.losses.newsvendor(under=3, over=1), wb.losses.column("size")
-ROWS, QUICK = 200, {"sampler": "laplace", "draws": 50, "chains": 2, "seed": 1, "progress": False}
+USES = {"treat": 2, "abstain": 0.5}
+ROWS, QUICK = 200, {"sampler": "laplace", "draws": 200, "chains": 2, "seed": 1, "progress": False}
 
 
 def rows(count, seed):
@@ -44,7 +45,7 @@ def new_rows():
 
 
 def average(**models):
-    study = wb.fit(models, rows(150, 1), **QUICK)
+    study = wb.fit(models, rows(400, 1), **QUICK)
     weights = dict.fromkeys(models, 1 / len(models))
     return wb.compare(study, criteria="aic", progress=False).average(weights)
 
@@ -95,7 +96,7 @@ def compare(run, policy, new, rtol=1e-9):
     [
         {},
         {"abstain": 0.55, "capacity": {"treat": 9, "test": 0.1, "abstain": 0.4}},
-        {"budget": wb.budget(50, {"treat": SIZE, "test": 1})},
+        pytest.param({"budget": wb.budget(50, {"treat": SIZE, "test": 1})}, marks=pytest.mark.slow),
     ],
     ids=["alone", "caps", "budget"],
 )
@@ -112,11 +113,10 @@ def test_blocks_give_the_whole_files_result(run, classes, rules):
     [
         {"abstain": 0.6, "abstain_outside": True, "min_p_best": 0.7, "capacity": {"treat": 0.001}},
         {"risk": wb.risk.cvar(0.5), "capacity": {"treat": 10}},
-        {
-            "abstain": 0.5,
-            "capacity": {"test": 8},
-            "budget": wb.budget(60, {"treat": 2, "abstain": 0.5}),
-        },
+        pytest.param(
+            {"abstain": 0.5, "capacity": {"test": 8}, "budget": wb.budget(60, USES)},
+            marks=pytest.mark.longest,
+        ),
     ],
 )
 def test_further_rules(run, classes, rules):
@@ -147,6 +147,25 @@ def test_quantities_that_are_any_number(run):
     compare(run, numbers.policy(wb.losses.squared(), budget=wb.budget(500)), new_rows(), 1e-4)
 
 
+@pytest.mark.slow
+def test_interventions_and_actions_that_are_numbers(run, classes):
+    loss = wb.losses.table({1: {"No": 0.3, "Yes": 2}, 0: {"No": 0, "Yes": 2}})
+    settings = {1: {"kind": "a"}, 0: {"kind": "b"}}
+    compare(run, classes.policy(loss, interventions=settings, capacity={0: 50}), new_rows())
+
+
+@pytest.mark.slow
+def test_extrapolation_is_judged_by_the_size_of_the_whole_file(run, classes):
+    """Too many rows are just outside, though few in each block. Then one row goes ever farther."""
+    trained, policy = rows(400, 1).x, classes.policy(TRIAGE)
+    new = rows(ROWS, 2).assign(x=0.0)
+    new.loc[::25, "x"] = trained.max() + 0.01
+    assert "8 of 200 rows (2, 27, 52, 77, 102 and 3 more)" in compare(run, policy, new)
+    for far in (1.5, 2, 3):
+        compare(run, policy, new.assign(x=np.append(np.zeros(ROWS - 1), far * trained.max())))
+
+
+@pytest.mark.slow
 def test_limits_that_cannot_be_met_are_refused_for_the_whole_file(run, classes):
     new_rows().to_csv("new.csv", index=False)
     for limits in ({"abstain": 63}, {"abstain": 70, "treat": 1, "test": 1, "wait": 1}):
@@ -170,6 +189,7 @@ def test_what_one_block_cannot_show_is_settled_by_the_whole_file(run, classes, t
     assert len(found) == 120 and found.iloc[110, 4] == "late"
 
 
+@pytest.mark.slow
 def test_parquet_types_are_those_of_the_whole_file(run, classes):
     late = np.arange(ROWS) > 150
     new = rows(ROWS, 2).assign(

@@ -97,6 +97,8 @@ def _decide(
         )
     with progress_display(progress) as display:
         in_blocks = decide_in_blocks(policy, new, fits, missing, display)
+    if in_blocks.solved and (gap := in_blocks.solved.gap):
+        print_remark(f"The total is at most {gap:.3g} above the least that the budget allows.")
     return in_blocks, in_blocks.tables
 
 

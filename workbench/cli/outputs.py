@@ -51,9 +51,8 @@ def write_decisions(
     display: ProgressDisplay,
 ) -> None:
     """Write each block of the input's rows as it was ``typed``, with its decisions' columns."""
-    # A column that is whole in one block and has gaps in another gets one type for both.
-    common, prefix = pd.concat([table.head(0).copy() for table in decisions]), ""
-    while not set(map(spelling_key, typed[0].columns)).isdisjoint(prefix + common.columns):
+    prefix = ""
+    while not set(map(spelling_key, typed[0].columns)).isdisjoint(prefix + decisions[0].columns):
         prefix += "decided_"
     if prefix:
         print_remark(
@@ -62,7 +61,7 @@ def write_decisions(
 
     def tables(blocks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for rows, table in zip(blocks, decisions, strict=True):
-            yield pd.concat([rows, table.astype(common.dtypes).add_prefix(prefix)], axis=1)
+            yield pd.concat([rows, table.add_prefix(prefix)], axis=1)
 
     written = tables(display.track("Writing", typed))
     try:

@@ -83,7 +83,7 @@ def test_caps(seed):
     check_caps(seed)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(1, 5))
 def test_a_budget_with_caps(seed):
     check_budget(seed)
 

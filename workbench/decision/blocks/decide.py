@@ -25,7 +25,7 @@ class BlockDecisions(Result):
     """What ``Decisions`` prints, for a batch that is too large for memory.
 
     Attributes:
-        tables: The decisions' table, by block. Its columns' types may differ between them.
+        tables: The decisions' table, by block.
         solved: One block's solution, with the whole batch's prices, gap, use and displaced rows.
     """
 
@@ -67,7 +67,7 @@ def decide_blocks(
         if (threshold := rules.threshold) is not None:
             decided = (apply_threshold(x, threshold, rules.min_p_best) for x in decided)
     tables, findings, solved = Spill[pd.DataFrame](), list[Finding](), None
-    displaced, used = 0, size.use
+    displaced, used, types = 0, size.use, None
     for missing in abstentions():
         table = None
         if missing is None or not missing.rows.mask.all():
@@ -75,7 +75,12 @@ def decide_blocks(
             table, solved = decisions.table, decisions.solution
             displaced, used = displaced + solved.displaced, used + solved.used
             findings += decisions.findings
-        tables.append(table if missing is None else missing.table(bound, table))
+        if missing is not None:
+            table = missing.table(bound, table)
+            types = table.dtypes if types is None or not missing.rows.mask.all() else types
+        tables.append(table)
+    if types is not None:  # Rows that lack an input change some types, and so do in every block.
+        tables = Spill(table.astype(types) for table in tables)
     next(decided, None)  # Ends the pass, and so its progress bar.
     solved = solved and replace(solved, displaced=displaced, used=used)
     found = gather(merge_counts(findings, rows))

@@ -102,16 +102,16 @@ class LimitedBlocks:
         budget = self._rules.budget and replace(self._rules.budget, total=np.inf)
         rules = replace(self._rules, capacity=dict.fromkeys(self._caps, 1.0), budget=budget)
         batch = choose_alone(predictive, self._loss, rules, actions_only=True)
-        solution, lazy = batch.solution, dict[str, Any](problem=None)  # It is made again.
+        solution = batch.solution
+        unsaved: Any = None  # In place of the problem, which holds the models and is made again.
         fraction, exponent = np.frexp(solution.allowed_costs())
         costs, uses = np.ldexp(np.rint(fraction * _STEPS) / _STEPS, exponent), batch.limits.uses
         uses = np.zeros((1, costs.shape[1]), bool) if uses is None else uses
         self._options.append(BlockOptions(costs, uses, solution.chosen_option))
-        if budget and isinstance(
-            own := budgets.options_at_price(solution, batch.limits), Quantities
-        ):
-            self._quantities.append(Quantities(lazy["problem"], own.per_unit, own.costs, own.whole))
-        self._alone.append(replace(batch, solution=replace(solution, **lazy)))
+        own = budget and budgets.options_at_price(solution, batch.limits)
+        if isinstance(own, Quantities):
+            self._quantities.append(Quantities(unsaved, own.per_unit, own.costs, own.whole))
+        self._alone.append(replace(batch, solution=replace(solution, problem=unsaved)))
         return batch
 
     def _problem(self, predictive: Predictive) -> DecisionProblem:
@@ -129,7 +129,6 @@ class LimitedBlocks:
         assert self._budget is not None
         asked, in_steps = self._budget.total, all(own.whole.all() for own in self._quantities)
         total = usable_total(divisors, asked) if in_steps else asked
-
         tries = count()  # Their number isn't known beforehand, so the bar only creeps up.
 
         def quantities() -> Iterator[Quantities]:
