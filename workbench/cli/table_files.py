@@ -1,6 +1,7 @@
 """Read a CSV, TSV, xlsx or Parquet file as a table of cells, exactly as they were typed."""
 
 import csv
+import os
 import re
 import zipfile
 from argparse import Namespace
@@ -175,7 +176,7 @@ def _read_text(path: Path, dialect: Dialect, whole: bool) -> Grids:
             grid = pd.DataFrame(dict(enumerate(zip_longest(*rows.values()))), [*rows], dtype=str)
             grid.attrs["separator"] = separator
             rows.clear()
-            yield grid, file.buffer.tell() / size
+            yield grid, os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
 
 
 def _row_blocks(

@@ -78,8 +78,8 @@ def decide_in_blocks(
     decided = decide_blocks(predictives, incomplete, rows, loss, bound, policy.rules, display)
     counted = missing_inputs(notes, gaps, rows)
     own = [finding for finding in inherited if finding in policy.findings]
-    found = [counted, own] if complete else [policy.findings, counted]
-    return replace(decided, findings=gather(*found, beyond, inherited, decided.findings))
+    first = gather(counted, own) if complete else gather(policy.findings, counted)
+    return replace(decided, findings=gather(first, beyond, inherited, decided.findings))
 
 
 def join_rows(blocks: Sequence[pd.DataFrame]) -> pd.DataFrame:

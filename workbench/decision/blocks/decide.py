@@ -13,6 +13,7 @@ from workbench.decision.losses.base import BoundLoss, Loss
 from workbench.decision.policy.error_control import apply_threshold
 from workbench.decision.policy.rules import PolicyRules
 from workbench.decision.printing import view_blocks
+from workbench.decision.result import Decisions
 from workbench.decision.solve.missing_inputs import MissingAbstentions
 from workbench.decision.solve.solution import Solution
 from workbench.display.result import Result, View, record
@@ -55,11 +56,11 @@ def decide_blocks(
     budget = rules.prices.budget if rules.prices else rules.budget
 
     def abstentions() -> Iterator[MissingAbstentions | None]:
-        return (x and MissingAbstentions.of(x, rules.abstain, budget) for x in incomplete)
+        return (MissingAbstentions.of(x, rules.abstain, budget) if x else None for x in incomplete)
 
     parts = [(x.rows.count, float(x.uses.sum())) for x in abstentions() if x]
     size = BatchSize(rows, sum(count for count, _ in parts), sum(use for _, use in parts))
-    decided = (rules.decide(own, loss) for own in predictives("Deciding"))
+    decided: Iterator[Decisions] = (rules.decide(own, loss) for own in predictives("Deciding"))
     if rules.shares_limits:
         limited = LimitedBlocks(rules, loss, bound, size)
         if size.incomplete < rows:

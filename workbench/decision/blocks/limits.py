@@ -155,7 +155,7 @@ class LimitedBlocks:
             among = replace(relaxed, cap_prices=np.append(further, relaxed.cap_prices))
         self._chosen, gap = ends[0], 0.0
         if under is not over:
-            self._chosen, cost, bound = settle_margin(blocks, *ends, wide, total, among)
+            self._chosen, cost, bound = settle_margin(blocks, ends[0], ends[1], wide, total, among)
             gap = cost - (relaxed.bound if solution.has_quantities else bound)
             error = 10 * ROUNDING if in_steps else SEARCH_ERROR
             gap *= gap > error * (np.abs(over.costs).sum() + relaxed.price * abs(total))
