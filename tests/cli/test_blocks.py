@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pymc as pm
 import pytest
 from pyarrow import parquet
 
@@ -14,6 +15,7 @@ import workbench as wb
 import workbench_models as wm
 from workbench.cli import main, outputs, table_files
 from workbench.decision.blocks import caps
+from workbench.workflow.load import load
 
 TRIAGE = wb.losses.table(
     {"treat": {"No": 1, "Yes": 0}, "test": {"No": 0.4, "Yes": 1}, "wait": {"No": 0, "Yes": 4}}
@@ -238,3 +240,26 @@ def test_an_interrupt_while_writing_leaves_the_output(run, classes, tmp_path, mo
     code, out, error = run(classes.policy(TRIAGE), "new.csv --out out.csv")
     assert (code, out) == (130, "") and "Deciding" in error
     assert (tmp_path / "out.csv").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.slow
+def test_a_hand_written_model_reads_a_file_without_its_code(run, tmp_path):
+    def illness(data):
+        with pm.Model() as model:
+            shop = pm.Normal("shop", shape=6)[pd.factorize(data.shop, sort=True)[0]]
+            x = ((data.x - data.x.mean()) / data.x.std()).to_numpy()
+            pm.Bernoulli("ill", logit_p=shop + pm.Normal("b") * x, observed=data.ill == "Yes")
+        return model
+
+    policy = average(m=wb.Candidate(illness, classes=["No", "Yes"])).policy(
+        TRIAGE, abstain=0.6, capacity={"treat": 0.1}, missing="abstain"
+    )
+    policy.save(tmp_path / "saved.nc")
+    new = new_rows().assign(shop=rows(ROWS, 2).shop)
+    new.rename(columns=str.upper).assign(SHOP=new.shop.str.upper()).to_csv("new.csv", index=False)
+    _, printed, _ = run(load(tmp_path / "saved.nc"), "new.csv --out out.csv")
+    wanted = policy.decide(new).table
+    assert list(pd.read_csv("out.csv").action.fillna("abstain")) == list(
+        wanted.action.fillna("abstain")
+    )
+    assert "range of 'x'" in " ".join(printed.split())

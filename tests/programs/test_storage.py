@@ -51,6 +51,7 @@ def test_no_other_function_is_read(store, name):
 @pytest.mark.parametrize(
     ("ours", "theirs", "parameters"),
     [
+        (draws.bernoulli, random.basic.bernoulli, (0.4,)),
         (draws.student_t, random.basic.t, (4.0, 1.0, 2.0)),
         (draws.half_normal, random.basic.halfnormal, (0.0, 2.0)),
         (

@@ -119,6 +119,16 @@ def test_polars_and_mappings(numbers):
         assert_frame_equal(policy.decide(new).table, expected)
 
 
+def test_actions_that_are_not_text_keep_their_labels(both):
+    loss = wb.losses.table(
+        {True: {"no": 1, "yes": 0}, "wait": {"no": 0, "yes": 2}, (1, 2): {"no": 9, "yes": 9}}
+    )
+    policy = both.policy(loss, missing="abstain")
+    assert list(policy.decide(NEW).table.action[~GAPS]) == list(
+        policy.decide(NEW[~GAPS]).table.action
+    )
+
+
 def test_other_faults_are_still_refused(both):
     policy = both.policy(TRIAGE, missing="abstain")
     for bad, cause in ((NEW.assign(z=np.inf), "finite"), (NEW.drop(columns="z"), "no column 'z'")):

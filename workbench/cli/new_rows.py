@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from workbench.backends.standalone.hand_written import CodelessFit
 from workbench.cli.cells import mask_missing_marks
 from workbench.cli.rows import (
     InputLevels,
@@ -21,6 +22,7 @@ from workbench.decision.blocks.spill import Spill
 from workbench.decision.interventions.settings import Interventions
 from workbench.decision.policy.rules import Missing
 from workbench.parallel.progress import ProgressDisplay
+from workbench.predictive.recodings import LabelRecoding, NumericRecoding
 from workbench.workflow.policy_blocks import FitInputs
 from workbench_models.formulas.expansion import Formula
 from workbench_models.states import recipe_from
@@ -29,10 +31,9 @@ CURE = "To abstain on the rows that lack an input, give --missing abstain."
 
 
 def fit_inputs(fit: Any) -> FitInputs:
-    """What a loaded fit reads. No other function asks a fit anything about new rows.
-
-    It is a submodel or from the catalogue, since no other kind loads without ``models=``.
-    """
+    """What a loaded fit reads. No other function asks a fit anything about new rows."""
+    if isinstance(fit, CodelessFit):
+        return FitInputs(_recoded_levels(fit), (), fit.ranges)
     if own := getattr(fit, "submodel", None):
         trials, read = [own.trials] * isinstance(own.trials, str), own.predictors
         levels = _formula_levels([(read.formula, own.learnt)], trials)
@@ -104,6 +105,28 @@ def _name_rows_read(table: pd.DataFrame, *, is_last: bool) -> Iterator[None]:
         if is_last:
             raise
         raise WorkbenchError(f"{error} Rows after {table.index[-1]} were not checked.") from None
+
+
+def _recoded_levels(fit: CodelessFit) -> InputLevels:
+    """The columns that a hand-written model reads: that of an input's name, or all that gave it."""
+    found: list[InputLevels] = []
+    for name, form in fit.inputs.forms.items():
+        for i, labels in enumerate(form.labels):
+            own = fit.inputs.sources.inputs.get((name, i), ())
+            if not own and form.ones[i] and form.ones[1:]:  # An intercept.
+                continue
+            if any(getattr(x, "times", "") for x in own) or not (own or labels):
+                raise WorkbenchError(
+                    f"An input of {fit.name!r} is made from dates, or from columns with no names, "
+                    "which can't be read here. Call wb.load and decide in Python."
+                )
+            named = [x for x in own if x.column in labels]
+            for x in named or own or [NumericRecoding(labels[-1])]:
+                known = (
+                    [k for k in x.codes if k is not None] if isinstance(x, LabelRecoding) else None
+                )
+                found.append({str(x.column): known})
+    return _join_levels(found)
 
 
 def _formula_levels(formulas: Iterable[tuple[Formula, Any]], numbers: Iterable[str]) -> InputLevels:

@@ -3,9 +3,7 @@
 import codecs
 import os
 import sys
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,7 +15,7 @@ from workbench.cli.table_files import Dialect
 from workbench.core.errors import WorkbenchError, listing, strip_controls
 from workbench.core.findings import Finding
 from workbench.core.spelling import spelling_key
-from workbench.io.atomic import require_writable
+from workbench.io.atomic import open_aside, require_writable
 from workbench.parallel.progress import ProgressDisplay
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -65,7 +63,7 @@ def write_decisions(
 
     written = tables(display.track("Writing", typed))
     try:
-        with _open_aside(path) as out:
+        with open_aside(path) as out:
             if path.suffix.lower() == ".parquet":
                 _write_parquet(out, written, _common_schema(tables(typed)))
             else:
@@ -87,23 +85,6 @@ def exit_code(findings: Iterable[Finding]) -> int:
 def _is_same_file(a: Path, b: Path) -> bool:
     both = os.path.exists(a) and os.path.exists(b)
     return a.samefile(b) if both else os.path.realpath(a) == os.path.realpath(b)
-
-
-@contextmanager
-def _open_aside(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` once all of it is written, and otherwise goes."""
-    target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as out:
-            if target.is_file():
-                partial.chmod(target.stat().st_mode)
-            yield out
-            out.flush()
-            os.fsync(out.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _common_schema(tables: Iterable[pd.DataFrame]) -> pa.Schema:

@@ -5,19 +5,27 @@ import uuid
 from collections.abc import Buffer, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from workbench.core.errors import WorkbenchError
 
 
 def write_atomically(path: Path, content: Buffer) -> None:
     """Write a file so that, whatever happens, ``path`` holds the old content or all of the new."""
+    with open_aside(path) as out:
+        out.write(content)
+
+
+@contextmanager
+def open_aside(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of ``path`` once all of it is written, and otherwise goes."""
     with _temporary_file(path) as (target, partial):
         with partial.open("wb") as out:
-            out.write(content)
+            if target.is_file():
+                partial.chmod(target.stat().st_mode)
+            yield out
             out.flush()
             os.fsync(out.fileno())
-        if target.is_file():
-            partial.chmod(target.stat().st_mode)
         partial.replace(target)
 
 

@@ -55,7 +55,7 @@ class TrainingRange:
         for excess, near, far in ((values - self.high, up, down), (self.low - values, down, up)):
             odd = excess > 0
             has_tails = self.rows and 0 < near < np.inf and 0 < far < np.inf
-            if has_tails and _chance_of_so_many(int(odd.sum()), len(odd), self.rows) > level / 2:
+            if has_tails and chance_of_so_many(int(odd.sum()), len(odd), self.rows) > level / 2:
                 chance = _chance_of_so_far(excess[odd], near, far, self.rows)
                 too_far = self.curved & (excess[odd] > _REACH_OF_A_CURVE * (near + far))
                 odd[odd.copy()] = too_far | (len(values) * chance < level / 2)
@@ -63,9 +63,9 @@ class TrainingRange:
         return found
 
 
-def _chance_of_so_many(beyond: int, new: int, old: float) -> float:
+def chance_of_so_many(beyond: int, new: int, old: float) -> float:
     """The chance that the largest ``beyond`` values of two like samples are all new ones."""
-    return float(np.prod((new - np.arange(beyond)) / (new + old - np.arange(beyond))))
+    return float(np.exp(special.betaln(new + 1, old) - special.betaln(new - beyond + 1, old)))
 
 
 def _chance_of_so_far(excess: Floats, near: float, far: float, rows: float) -> Floats:

@@ -19,6 +19,14 @@ from workbench.predictive.predictive import Predictive
 NEGLIGIBLE_WEIGHT = 1e-3
 
 
+def least_weight(classes: object) -> float:
+    """The weight below which a model's prediction, and so its findings, can't matter.
+
+    A number has no bound, so a model that extrapolates can sway a mean with very little weight.
+    """
+    return 1e-6 if classes is None else NEGLIGIBLE_WEIGHT
+
+
 def drop_negligible(
     findings: Iterable[Finding], weights: Any, least: float = NEGLIGIBLE_WEIGHT
 ) -> Findings:

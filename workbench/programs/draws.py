@@ -40,6 +40,11 @@ def half_normal(rng: Rng, least: Floats, scale: Floats, size: Sequence[int]) -> 
     return np.asarray(np.abs(rng.standard_normal(size)) * scale + least)
 
 
+def bernoulli(rng: Rng, p: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a Bernoulli distribution."""
+    return np.asarray(rng.binomial(1, p, size))
+
+
 def multivariate_normal(rng: Rng, mean: Floats, cov: Floats, size: Sequence[int]) -> Floats:
     """Draws of a multivariate normal distribution, by the Cholesky factor."""
     z = rng.standard_normal((*size, mean.shape[-1]))

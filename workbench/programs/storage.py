@@ -37,7 +37,7 @@ _NAMES: dict[str, tuple[Any, str]] = {
         "binomial exponential gamma geometric laplace logistic lognormal normal poisson triangular "
         "uniform vonmises wald weibull",
     ),
-    "draws": (draws, "draw half_normal multivariate_normal student_t"),
+    "draws": (draws, "bernoulli draw half_normal multivariate_normal student_t"),
     "elementwise": (
         elementwise,
         "cast clip fold log1mexp promote second sigmoid softplus squared switch trigamma",

@@ -13,7 +13,7 @@ from workbench.core.model import Adapter, FittedModel, require
 from workbench.display.result import Result, View, record
 from workbench.display.tables import Table
 from workbench.predictive.given.rows import GivenRows
-from workbench.predictive.mixture import NEGLIGIBLE_WEIGHT, drop_negligible, mix_predictives
+from workbench.predictive.mixture import drop_negligible, least_weight, mix_predictives
 from workbench.predictive.new_rows import NewData
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.predict import predict_each
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
     from workbench.comparison.weights.quantities import Quantity
 
 
-# A number has no bound, so a model that extrapolates can sway a mean with very little weight.
-_SLIGHT_WEIGHT = 1e-6
 # An unreliable log evidence is seldom out by more than 40, which is a factor of about this.
 _HOPELESS_WEIGHT = 1e-18
 
@@ -110,8 +108,7 @@ class ModelAverage(Result):
         self, each: Mapping[str, Predictive], weights: pd.Series, of_update: Findings = ()
     ) -> Predictive:
         mixed = mix_predictives(each, weights)
-        least = _SLIGHT_WEIGHT if mixed.classes is None else NEGLIGIBLE_WEIGHT
-        findings = drop_negligible(mixed.findings, weights, least)
+        findings = drop_negligible(mixed.findings, weights, least_weight(mixed.classes))
         of_fits = gather(*(model.findings for model in self.models.values()))
         slight = set(of_fits) - set(drop_negligible(of_fits, weights))
         findings = gather(self.findings, of_update, (f for f in findings if f not in slight))

@@ -14,11 +14,10 @@ from workbench.decision.blocks.spill import Spill
 from workbench.decision.policy.rules import Missing
 from workbench.parallel.progress import ProgressDisplay
 from workbench.predictive.incomplete_rows import IncompleteRows
-from workbench.predictive.mixture import NEGLIGIBLE_WEIGHT, drop_negligible
+from workbench.predictive.mixture import drop_negligible, least_weight
 from workbench.predictive.predictive import Predictive
 from workbench.workflow.policy import Policy
 
-_SLIGHT_WEIGHT = 1e-6  # As in ``ModelAverage``: the least at which a numeric model is heard.
 _COUNTED = ("extrapolation", "missing-inputs")  # A block alone can't tell these of its batch.
 
 
@@ -72,7 +71,7 @@ def decide_in_blocks(
             yield replace(own, findings=())
 
     classes = next(iter(policy.ensemble.members().values())).outcome.classes
-    loss, least = policy.loss, NEGLIGIBLE_WEIGHT if classes else _SLIGHT_WEIGHT
+    loss, least = policy.loss, least_weight(classes)
     bound = loss.bind(classes, pd.DataFrame(columns=policy.rows.cost_columns, dtype=float))
     beyond = _extrapolation(policy, complete, fits, least)
     decided = decide_blocks(predictives, incomplete, rows, loss, bound, policy.rules, display)

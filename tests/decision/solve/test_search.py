@@ -86,3 +86,11 @@ def test_a_certainty_equivalent_has_its_closed_form():
     losses, p = np.array([[1.0, 12, 39]]), np.array([[0.5, 0.3, 0.2]])
     risk = wb.risk.utility(lambda gain: np.log(40 + gain))
     assert risk.evaluate(losses, p) == approx(40 - np.prod((40 - losses) ** p), rel=1e-13)
+
+
+def test_an_action_on_a_flat_objective_has_no_monte_carlo_error_to_state():
+    """With no curvature but rounding's, the delta method would give any number at all."""
+    y = np.random.default_rng(0).normal(size=(500, 20))
+    loss = wb.losses.custom(lambda a, y: (y**2 + a / 3) - a / 3, bounds=(0, 1))
+    mcse = wb.decide(wb.Predictive.from_draws(y), loss).table.action_mcse
+    assert (mcse.isna() | (mcse == 0)).all()

@@ -4,15 +4,19 @@ from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Never, Self
 
+import pandas as pd
+
 from workbench.backends.columns.held_fixed import HeldFixed
 from workbench.backends.columns.reader import recoding_findings, with_ranges
 from workbench.backends.columns.sources import decode_outcome
 from workbench.backends.standalone.fit import StandaloneFit
 from workbench.backends.standalone.inputs import SavedInputs
 from workbench.backends.standalone.predictor import in_users_words
+from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
 from workbench.core.state import Archive, State, decode_value, escape_name
+from workbench.predictive.extrapolation import TrainingRange
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench.predictive.recodings import RecodedOutcome
@@ -69,19 +73,31 @@ class CodelessFit(StandaloneFit):
         found = in_users_words(self.inputs.reword, lambda: self._predict(new, new_groups))
         return replace(found, recoded=self.recoded)
 
+    def ranges(self, rows: pd.DataFrame) -> dict[str, tuple[Floats, TrainingRange]]:
+        """Some rows' quantities and their training ranges, under the names that the user knows."""
+        own = self.inputs
+        try:
+            found = with_ranges(own.read(rows, rows, self._indexes, ()), own.ranges)
+        except WorkbenchError as error:
+            raise WorkbenchError(own.reword(str(error)), missing=error.missing) from None
+        return {own.reword(repr(name))[1:-1]: x for name, x in found.items()}
+
     def policy_state(self, archive: Archive) -> State:
         (state, old), folder = self.saved, f"models/{escape_name(self.name)}/"
         for path in (path for path in old.arrays if path.startswith(folder)):
             archive.arrays[path], archive.dims[path] = old.arrays[path], old.dims[path]
         return state
 
+    @property
+    def _indexes(self) -> set[str]:
+        return {name for lookup in self.predictor.lookups for name in lookup.names}
+
     def _predict(self, new: NewData, new_groups: Collection[str]) -> Predictive:
         frame, own = as_frame(new), self.inputs
         groups = {x for name in new_groups for x in own.indexes.get(name, [name])}
         for name in groups.intersection(self.refusals):
             raise WorkbenchError(self.refusals[name])
-        indexes = {name for lookup in self.predictor.lookups for name in lookup.names}
-        inputs = own.read(new, frame, indexes, groups)
+        inputs = own.read(new, frame, self._indexes, groups)
         rows = self.rows_to_predict(inputs, frame.index)
         rows.refuse_new_groups(lambda lookup: not groups.isdisjoint(lookup.names))
         unverified = () if isinstance(new, Mapping) else own.sources.unverified

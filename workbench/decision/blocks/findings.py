@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from workbench.core.arrays import Bools, Floats, Ints
 from workbench.core.errors import plural
 from workbench.core.findings import Finding, Findings
-from workbench.predictive.extrapolation import TrainingRange, check_extrapolation
+from workbench.predictive.extrapolation import TrainingRange, chance_of_so_many, check_extrapolation
 from workbench.predictive.incomplete_rows import IncompleteRows
 
 type Ranges = Mapping[str, tuple[Floats, TrainingRange]]
@@ -78,17 +77,16 @@ class _BatchRange(TrainingRange):
         for side, end, count in zip((1, -1), (self.high, self.low), self.beyond, strict=True):
             outside = np.sort(side * values[side * values > side * end])
             first = 0
-            if len(outside) and self.rows and self._chance_of(count) > level / 2:
+            if (
+                len(outside)
+                and self.rows
+                and chance_of_so_many(count, self.batch, self.rows) > level / 2
+            ):
                 is_far = lambda x, side=side: alone(np.array([side * x]), level / self.batch)[0]  # noqa: E731
                 first = bisect_left(outside, True, key=is_far)
             if first < len(outside):
                 found |= side * values >= outside[first]
         return found
-
-    def _chance_of(self, count: int) -> float:
-        """The chance that the largest ``count`` of the training and new values are all new."""
-        fewer = special.betaln(self.batch + 1, self.rows)
-        return float(np.exp(fewer - special.betaln(self.batch - count + 1, self.rows)))
 
 
 def _recount(wording: Finding, by_block: Iterable[Finding], rows: int) -> Finding:

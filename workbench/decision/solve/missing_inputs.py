@@ -90,7 +90,9 @@ class MissingAbstentions:
         labels = [np.nan] if bound.actions is None or bound.numeric else [*bound.actions, ABSTAIN]
         action = pd.Index(labels, tupleize_cols=False).array.take(np.full(self.rows.count, -1))
         other = "action_mcse" if bound.actions is None else "runner_up"
-        own = pd.DataFrame({"action": action, "abstained": True}).assign(
+        own = pd.DataFrame(
+            {"action": pd.Series(action, dtype=action.dtype), "abstained": True}
+        ).assign(
             reason=pd.Categorical(["missing"] * len(action), REASONS),
             expected_loss=self.costs,
             objective=self.costs,

@@ -18,6 +18,7 @@ from workbench.predictive.blocks import ModelComponent, ModelDraws, RowBlock
 
 # A judgement: a model with less weight than this is too unlikely for its dissent to matter.
 LEAST_SHARE = 0.01
+_ROUNDING = 1e-12  # A judgement: a smaller share of an objective is what its sums left behind.
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +112,8 @@ class DecisionUncertainty:
         """
         curvature = overall[1] + overall[2] - 2 * overall[0]
         slope = np.array([[0.0], [-0.5], [0.5]]) * np.ones(len(step))
-        error = np.where(curvature > 0, step * self.mcse(slope) / curvature, np.nan)
+        is_curved = curvature > _ROUNDING * np.abs(overall[0])
+        error = np.where(is_curved, step * self.mcse(slope) / curvature, np.nan)
         slopes = np.stack([(model.marginal[2] - model.marginal[1]) / 2 for model in self.models])
         apart = np.abs(slopes - self.block.average_models(slopes)) > np.abs(curvature)
         disagree = (apart & (self.block.shares >= LEAST_SHARE)).any(axis=0)

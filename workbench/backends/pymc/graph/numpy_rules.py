@@ -201,6 +201,7 @@ def _draw(op: Any, node: Any, batched: Flags) -> Step | None:
 def _sampler(op: Any) -> Step:
     """The function that draws as ``op.rng_fn`` does, by one that can be saved if there is one."""
     own: dict[type, Step] = {
+        random.BernoulliRV: draws.bernoulli,
         random.StudentTRV: draws.student_t,
         random.HalfNormalRV: draws.half_normal,
     }
