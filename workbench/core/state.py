@@ -61,6 +61,11 @@ class Archive:
         self.dims[path] = [*dims, *(f"length_{n}" for n in np.shape(values)[len(dims) :])]
         return path
 
+    def update(self, other: "Archive") -> None:
+        """Take in the arrays of another."""
+        self.arrays |= other.arrays
+        self.dims |= other.dims
+
 
 def escape_name(name: str) -> str:
     """Turn any text into a NetCDF name, with all but letters, digits and _ written as %XX.

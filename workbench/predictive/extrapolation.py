@@ -46,14 +46,14 @@ class TrainingRange:
 
     def outside(self, values: Floats) -> Bools:
         """Which values lie beyond either end."""
-        return (values < self.low) | (values > self.high)
+        return (values < self.low - self._rounding) | (values > self.high + self._rounding)
 
     def surprising(self, values: Floats, level: float) -> Bools:
         """The values beyond an end that are too many, or too far out, at this significance."""
         up, down = self.high - self.mean, self.mean - self.low
         found = np.zeros(len(values), bool)
         for excess, near, far in ((values - self.high, up, down), (self.low - values, down, up)):
-            odd = excess > 0
+            odd = excess > self._rounding
             has_tails = self.rows and 0 < near < np.inf and 0 < far < np.inf
             if has_tails and _chance_of_so_many(int(odd.sum()), len(odd), self.rows) > level / 2:
                 chance = _chance_of_so_far(excess[odd], near, far, self.rows)
@@ -61,6 +61,11 @@ class TrainingRange:
                 odd[odd.copy()] = too_far | (len(values) * chance < level / 2)
             found |= odd
         return found
+
+    @property
+    def _rounding(self) -> float:
+        """A recoding may put the last training value itself this far past the end."""
+        return 1e-9 * span if (span := self.high - self.low) < np.inf else 0
 
 
 def _chance_of_so_many(beyond: int, new: int, old: float) -> float:

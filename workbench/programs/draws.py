@@ -40,6 +40,21 @@ def half_normal(rng: Rng, least: Floats, scale: Floats, size: Sequence[int]) -> 
     return np.asarray(np.abs(rng.standard_normal(size)) * scale + least)
 
 
+def cauchy(rng: Rng, mu: Floats, scale: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a Cauchy distribution."""
+    return np.asarray(mu - scale / np.tan(np.pi * rng.uniform(size=size)))
+
+
+def inverse_gamma(rng: Rng, shape: Floats, scale: Floats, size: Sequence[int]) -> Floats:
+    """Draws of an inverse gamma distribution."""
+    return np.asarray(1 / rng.gamma(shape, 1 / scale, size))
+
+
+def beta(rng: Rng, a: Floats, b: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a beta distribution, kept off 0 and 1 as PyMC's are."""
+    return np.asarray(np.clip(rng.beta(a, b, size), np.nextafter(0, 1), np.nextafter(1, 0)))
+
+
 def multivariate_normal(rng: Rng, mean: Floats, cov: Floats, size: Sequence[int]) -> Floats:
     """Draws of a multivariate normal distribution, by the Cholesky factor."""
     z = rng.standard_normal((*size, mean.shape[-1]))

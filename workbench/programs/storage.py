@@ -37,7 +37,7 @@ _NAMES: dict[str, tuple[Any, str]] = {
         "binomial exponential gamma geometric laplace logistic lognormal normal poisson triangular "
         "uniform vonmises wald weibull",
     ),
-    "draws": (draws, "draw half_normal multivariate_normal student_t"),
+    "draws": (draws, "beta cauchy draw half_normal inverse_gamma multivariate_normal student_t"),
     "elementwise": (
         elementwise,
         "cast clip fold log1mexp promote second sigmoid softplus squared switch trigamma",
@@ -77,8 +77,7 @@ class ProgramStore:
         """Numbers, text and None as they are, sequences as lists, and the rest by kind."""
         match value:
             case np.ndarray() | np.generic() if value.dtype.kind in "biuf":
-                name = f"array_{len(self.archive.arrays)}"
-                return {"array": self.archive.add(self.group, name, value)}
+                return {"array": self._keep(np.asarray(value)), "shape": list(value.shape)}
             case None | int() | float() | str():
                 return value
             case list() | tuple() | range():
@@ -103,8 +102,8 @@ class ProgramStore:
         match state:
             case list():
                 return tuple(map(self.decode, state))
-            case {"array": path}:
-                return self.archive.arrays[path]
+            case {"array": path, "shape": shape}:
+                return self.archive.arrays[path].reshape(shape)
             case {"slice": ends}:
                 return slice(*self.decode(ends))
             case {"step": name, "with": keywords}:
@@ -119,6 +118,14 @@ class ProgramStore:
             case dict():
                 raise ValueError("a program holds a value of no known kind")
         return state
+
+    def _keep(self, values: Any) -> str:
+        """An array's path. One that is already there, as the draws are, isn't written twice."""
+        for path, old in self.archive.arrays.items():
+            alike = (old.size, old.dtype) == (values.size, values.dtype)
+            if alike and old.tobytes() == values.tobytes():
+                return path
+        return self.archive.add(self.group, f"array_{len(self.archive.arrays)}", values)
 
     @cached_property
     def _names(self) -> dict[int, str]:

@@ -43,9 +43,10 @@ class HeldFixed:
         messages = [*[message] * bool(changed), *self.warnings]
         return tuple(Finding("input-ignored", "warning", message) for message in messages)
 
-    def state(self) -> State:
-        """As JSON."""
-        values = ((label, *np.unique(x)) for label, x in self.values.items())
+    def state(self, rows: int) -> State:
+        """As JSON. Values that differ in most of the training ``rows`` are those rows, and go."""
+        distinct = ((label, np.unique(x)) for label, x in self.values.items())
+        values = ((label, *(x if 2 * len(x) <= rows else ())) for label, x in distinct)
         return {"values": list(map(encode_value, values)), "warnings": list(self.warnings)}
 
     @classmethod

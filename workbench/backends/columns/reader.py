@@ -1,6 +1,7 @@
 """Read new rows, as a data frame or a mapping, into a hand-written model's inputs."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from workbench.predictive.recodings import LabelRecoding, NumericRecoding, Recod
 
 # Past the end of any table of groups, and within a 32-bit index.
 _FIRST_NEW_CODE, _NEW_CODES = 2**24, 2**30
+_ARRAY_NAME = re.compile(r"'(array \d+)(?:\[(\d+)\])?'")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class InputForm:
         may_be_infinite: Whether it was so in training, as an open bound of an outcome is.
         may_be_missing: Whether it is an observed variable, from which missing values can be drawn.
         is_discrete: Whether that variable takes only whole numbers.
+        is_array: Whether it is built into the graph, and so has no name that a mapping could use.
     """
 
     labels: Sequence[Sequence[Hashable]]
@@ -41,6 +44,7 @@ class InputForm:
     may_be_infinite: bool
     may_be_missing: bool = False
     is_discrete: bool = False
+    is_array: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +95,7 @@ class InputReader:
                 raise WorkbenchError(
                     f"The input {name!r} could be any of the columns "
                     f"{listing(x.column for x in usable)}, which agree in training and not here. "
-                    f"Keep only the right one, or pass {{{name!r}: values}}."
+                    f"Keep only the right one{_or_mapping(name, needed)}."
                 )
             return first
         if odd := [x for x in labels if x in frame]:
@@ -99,6 +103,8 @@ class InputReader:
         if (width := len(needed.ones)) > 1 and needed.ones[i]:
             return np.ones(len(frame))
         wanted = [x.column for x in known] or labels[-1:]
+        if needed.is_array and known:
+            raise WorkbenchError(f"The new rows lack the column {wanted[0]!r}. Add it.")
         which = f" (the column {wanted[0]!r})" if wanted and wanted[0] != name else ""
         shape = "" if width == 1 else f", which is rows × {width}"
         raise WorkbenchError(
@@ -125,7 +131,7 @@ class InputReader:
             cure = f"If these are new groups, say so with new_groups={[name]}"
         else:
             cause += f", so its value of the input {name!r} is unknown"
-            cure += f", or pass {{{name!r}: values}}"
+            cure += _or_mapping(name, needed)
         raise unseen_label_error(column[unknown], cure, cause)
 
     def check(self, name: str, needed: InputForm, values: Floats) -> Floats:
@@ -134,10 +140,12 @@ class InputReader:
         invalid = np.isinf(flat) & (not needed.may_be_infinite)
         invalid |= np.isnan(flat) & (not needed.may_be_missing)
         if invalid.any():
+            missing = self.missing_within(self.columns(name, needed), invalid.any(axis=1))
             raise WorkbenchError(
-                f"The input {name!r} is missing or infinite in row "
-                f"{listing(index[invalid.any(axis=1)])}. Fill it in, or leave those rows out.",
-                missing=self.missing_within(self.columns(name, needed), invalid.any(axis=1)),
+                f"The input {listing((needed.is_array and missing) or [name])} is missing or "
+                f"infinite in row {listing(index[invalid.any(axis=1)])}. Fill it in, or leave "
+                "those rows out.",
+                missing=missing,
             )
         must_be_whole = name in self.indexes or needed.is_discrete
         if needed.kind == "f" and not must_be_whole:
@@ -201,6 +209,22 @@ def recoding_findings(unverified: Collection[Hashable], recoded: RecodedOutcome 
         message = f"The model observes {recoded.describe()}, and its predictions are of that."
         findings.append(Finding("outcome-recoded", "note", message))
     return tuple(findings)
+
+
+def rename_arrays(message: str, describe: Callable[[str, int | None], str]) -> str:
+    """A message, with each built-in array, or a column of one, as ``describe`` calls it."""
+    found = _ARRAY_NAME.sub(lambda x: describe(x[1], int(x[2]) if x[2] else None), message)
+    # Several arrays may be made from one column, which a list should name once.
+    return message if found == message else re.sub(r"('[^']+'(?:, '[^']+')*)(, \1)+", r"\1", found)
+
+
+def array_label(columns: Sequence[Hashable]) -> str:
+    """What a message calls an array that is made from some columns."""
+    return repr(f"array of {', '.join(map(str, columns))}" if columns[1:] else columns[0])
+
+
+def _or_mapping(name: str, needed: InputForm) -> str:
+    return "" if needed.is_array else f", or pass {{{name!r}: values}}"
 
 
 def _wrong_scale_error(name: str, column: Hashable) -> WorkbenchError:

@@ -64,6 +64,11 @@ class ColumnSources:
         """The columns that some input is read from."""
         return {recoding.column for found in self.inputs.values() for recoding in found}
 
+    def columns_of(self, name: str, position: int | None = None) -> list[Hashable]:
+        """The columns that an input is read from, or else just one of the input's own columns."""
+        own = (x for (key, i), x in self.inputs.items() if key == name and position in (None, i))
+        return list(dict.fromkeys(x.column for found in own for x in found))
+
     def state(self) -> State:
         """As JSON."""
         used = self.used

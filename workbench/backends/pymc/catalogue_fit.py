@@ -1,7 +1,5 @@
 """The adapter of a model that encodes new rows by itself, as the catalogue's do."""
 
-from functools import partial
-
 import pandas as pd
 
 from workbench.backends.pymc.fitted import PyMCFit
@@ -35,7 +33,9 @@ class CatalogueFit(PyMCFit, Forecasting):
         state = super().policy_state(archive)
         if "state" not in state:  # It is Bambi's, or a user's own recipe, which is code.
             return state
-        return state | with_program(archive, partial(program_state, self, self.widest, self.sample))
+        return state | with_program(
+            self.name, archive, lambda to: program_state(self, self.widest, self.sample, to)
+        )
 
     @property
     def widest(self) -> Predictor:

@@ -91,7 +91,7 @@ class HandWrittenFit(PyMCFit, Forecasting):
         return super().policy_state(archive) | {
             "columns": self.inputs.sources.state(),
             "recoded_outcome": encode_outcome(self.recoded_outcome),
-            **with_program(archive, self._program_state),
+            **with_program(self.name, archive, self._program_state),
         }
 
     def describe(self) -> Description:
@@ -108,13 +108,13 @@ class HandWrittenFit(PyMCFit, Forecasting):
                 raise NotStorable("its Gaussian process places rows by their inputs")
         predictor, refusals = with_new_groups(self.inputs, self.sample)
         inputs, frame = saved_inputs(self.inputs, self.declared_inputs()), self.raw_frame
-        # Only a column with one value gives nothing of the rows away.
-        same = None if frame is None else frame.loc[:, (frame.eq(frame.iloc[0])).all()]
-        labels = {*inputs.declared, *([] if same is None else same)} - inputs.sources.used
-        held = find_held_fixed(self.density, predictor.requirements, labels, same, inputs.constants)
+        numbers = () if frame is None else frame.select_dtypes(["number", "bool"])
+        labels = {*inputs.declared, *numbers} - inputs.sources.used
+        needs = predictor.requirements
+        held = find_held_fixed(self.density, needs, labels, frame, inputs.constants)
         return program_state(self, predictor, self.sample, archive) | {
             "inputs": inputs.state(),
-            "held_fixed": held.state(),
+            "held_fixed": held.state(len(self.outcome.index)),
             "refusals": refusals,
             "outcome_columns": encode_value(tuple(self.outcome_columns())),
         }

@@ -10,9 +10,10 @@ from workbench.backends.columns.sources import decode_outcome
 from workbench.backends.standalone.fit import StandaloneFit
 from workbench.backends.standalone.inputs import SavedInputs
 from workbench.backends.standalone.predictor import in_users_words
+from workbench.backends.standalone.storage import arrays_of
 from workbench.core.errors import WorkbenchError
 from workbench.core.findings import gather
-from workbench.core.state import Archive, State, decode_value, escape_name
+from workbench.core.state import Archive, State, decode_value
 from workbench.predictive.new_rows import NewData, as_frame
 from workbench.predictive.predictive import Predictive
 from workbench.predictive.recodings import RecodedOutcome
@@ -70,9 +71,8 @@ class CodelessFit(StandaloneFit):
         return replace(found, recoded=self.recoded)
 
     def policy_state(self, archive: Archive) -> State:
-        (state, old), folder = self.saved, f"models/{escape_name(self.name)}/"
-        for path in (path for path in old.arrays if path.startswith(folder)):
-            archive.arrays[path], archive.dims[path] = old.arrays[path], old.dims[path]
+        state, old = self.saved
+        archive.update(arrays_of(self.name, old))
         return state
 
     def _predict(self, new: NewData, new_groups: Collection[str]) -> Predictive:

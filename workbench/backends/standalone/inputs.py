@@ -8,13 +8,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from workbench.backends.columns.reader import InputForm, InputReader
+from workbench.backends.columns.reader import InputForm, InputReader, array_label, rename_arrays
 from workbench.backends.columns.sources import ColumnSources
 from workbench.core.arrays import Floats
-from workbench.core.errors import WorkbenchError, call_each
+from workbench.core.errors import call_each
 from workbench.core.state import State, decode_value, encode_value
 from workbench.predictive.extrapolation import TrainingRange
 from workbench.predictive.new_rows import NewData
+from workbench.predictive.recodings import NumericRecoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,44 +24,42 @@ class SavedInputs:
 
     Attributes:
         forms: Each input that new rows must give.
-        arrays: Those that were plain arrays, which are always made from raw columns.
         constants: The arrays that are the same in every row, each as that row.
         indexes: The inputs that index groups, by their own names and by those of their columns.
         ranges: The training range of each input's columns, by name, position and label.
         keys: The keys that a mapping of new rows may have.
         declared: Those, and the names of all other ``pm.Data``.
-        wording: What messages call each array.
     """
 
     sources: ColumnSources
     forms: Mapping[str, InputForm]
-    arrays: Collection[str]
     constants: Mapping[str, Floats]
     indexes: Mapping[Hashable, Collection[str]]
     ranges: Mapping[tuple[str, int, str], TrainingRange]
     keys: Collection[str]
     declared: Collection[str]
-    wording: Mapping[str, str]
 
     def read(
         self, new: NewData, frame: pd.DataFrame, indexes: Collection[str], groups: Collection[str]
     ) -> dict[str, Floats]:
         """Each input, rows first. Of the inputs ``indexes``, ``groups`` may hold new groups."""
-        if self.arrays and isinstance(new, Mapping):
-            if len(self.arrays) < len(self.forms):
-                raise WorkbenchError("It reads both raw columns and pm.Data. Give it a data frame.")
-            new = frame
-        # A mapping's values are as the model reads them.
-        sources = ColumnSources() if isinstance(new, Mapping) else self.sources
-        read = InputReader(new, frame, sources, indexes, groups).read
-        found = call_each({name: partial(read, name, x) for name, x in self.forms.items()})
+        of_data = of_arrays = InputReader(new, frame, self.sources, indexes, groups)
+        if isinstance(new, Mapping):  # It has pm.Data on the model's scale, and columns raw.
+            of_data, known = replace(of_data, sources=ColumnSources()), self.sources.inputs
+            scaled = [x for x in self.forms if NumericRecoding(x) not in known.get((x, 0), ())]
+            raw = frame.drop(columns=scaled, errors="ignore")
+            of_arrays = replace(of_arrays, new=raw, frame=raw)
+        found = call_each(
+            {
+                name: partial((of_arrays if x.is_array else of_data).read, name, x)
+                for name, x in self.forms.items()
+            }
+        )
         return found | {name: x.repeat(len(frame), axis=0) for name, x in self.constants.items()}
 
     def reword(self, message: str) -> str:
-        """A message, with each array called after its column."""
-        for name, known in self.wording.items():
-            message = message.replace(name, known)
-        return message
+        """A message, with each array called after its columns."""
+        return rename_arrays(message, lambda *x: array_label(self.sources.columns_of(*x) or x[:1]))
 
     def state(self) -> State:
         """As JSON."""
@@ -70,13 +69,11 @@ class SavedInputs:
                 name: asdict(x) | {"labels": encode_value(tuple(map(tuple, x.labels)))}
                 for name, x in self.forms.items()
             },
-            "arrays": list(self.arrays),
             "constants": {name: x.tolist() for name, x in self.constants.items()},
             "indexes": [[encode_value(key), sorted(x)] for key, x in self.indexes.items()],
             "ranges": [[*key, encode_value(astuple(x))] for key, x in self.ranges.items()],
             "keys": sorted(self.keys),
             "declared": sorted(self.declared),
-            "wording": dict(self.wording),
         }
 
     @classmethod
@@ -89,11 +86,9 @@ class SavedInputs:
         return cls(
             ColumnSources.from_state(state["sources"]),
             forms,
-            list(state["arrays"]),
             {name: np.array(x) for name, x in state["constants"].items()},
             {decode_value(key): list(names) for key, names in state["indexes"]},
             {(a, i, b): TrainingRange(*decode_value(x)) for a, i, b, x in state["ranges"]},
             set(state["keys"]),
             set(state["declared"]),
-            dict(state["wording"]),
         )

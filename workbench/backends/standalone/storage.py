@@ -39,6 +39,12 @@ def program_store(archive: Archive, name: str) -> ProgramStore:
     return ProgramStore(archive, f"models/{escape_name(name)}/program", ALL_STEPS)
 
 
+def arrays_of(name: str, archive: Archive) -> Archive:
+    """One model's part of a file's arrays."""
+    paths = [x for x in archive.arrays if x.startswith(f"models/{escape_name(name)}/")]
+    return Archive({x: archive.arrays[x] for x in paths}, {x: archive.dims[x] for x in paths})
+
+
 def predictor_state(own: BoundPredictor, row: Mapping[str, Floats], store: ProgramStore) -> State:
     """``row`` has some made-up inputs, on which the predictor is checked when it is read."""
     lookups, encode = list(own.lookups), store.encode

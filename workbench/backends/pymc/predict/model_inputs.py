@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -35,7 +34,6 @@ class ModelInputs:
     raw_frame: pd.DataFrame | None
     match: MatchedRows | None
     saved: ColumnSources | None
-    calls_function: ClassVar[bool] = False
 
     @cached_property
     def widest(self) -> Predictor:
@@ -76,14 +74,6 @@ class ModelInputs:
     def names(self) -> set[str]:
         """The keys that a mapping of new rows may have."""
         return set(self.widest.requirements.inputs)
-
-    def true_sources(self) -> ColumnSources:
-        """``sources``, less any column that is known only to resemble the one that is read."""
-        return self.sources
-
-    def made_by_code(self) -> list[str]:
-        """The inputs that a function encodes, and that the recodings in a policy's file don't."""
-        return []
 
     def reword(self, message: str) -> str:
         """A message, with each input under a name that the user knows."""

@@ -158,11 +158,14 @@ class Predictor:
             store.encode(own.distribution)
         except NotStorable:
             raise NotStorable("its likelihood is not one of the usual ones") from None
-        store.encode([own.parameters, *own.lookups.values(), *own.latents.values()])
         rows = {len(x.values) for x in self.requirements.inputs.values()} - {1}
-        shapes = (np.shape(x) for x in store.archive.arrays.values())
-        if any(shape[:1] != (own.draws,) and rows.intersection(shape) for shape in shapes):
-            raise NotStorable("it holds an array as long as the training rows")
+        if own.draws in rows:  # An axis of draws would look like one of rows.
+            own = self.standalone(replace(sample, chains=sample.theta[None, 1:]))
+        store.encode([own.parameters, *own.lookups.values(), *own.latents.values()])
+        groups = {x.size for x in own.lookups}  # Each row may be a group, with draws of its effect.
+        for shape in map(np.shape, store.archive.arrays.values()):
+            if (rows - groups if shape[:1] == (own.draws,) else rows).intersection(shape):
+                raise NotStorable("it holds an array as long as the training rows")
 
     def made_up_row(self) -> dict[str, Floats]:
         """The inputs of one row: their means, and the first group of each index."""

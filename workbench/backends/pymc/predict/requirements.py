@@ -49,6 +49,7 @@ class RowInput:
             may_be_infinite=bool(np.isinf(old).any()),
             may_be_missing=seen is not None,
             is_discrete=seen is not None and "float" not in seen.distribution.dtype,
+            is_array=self.is_array,
         )
 
 

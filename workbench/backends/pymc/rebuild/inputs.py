@@ -1,6 +1,5 @@
 """The inputs of a model that a function made, which can be called again to encode new rows."""
 
-import re
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.backends.columns.reader import InputReader
+from workbench.backends.columns.reader import InputReader, array_label, rename_arrays
 from workbench.backends.columns.sources import ColumnSources
 from workbench.backends.pymc.density.likelihood import Likelihood
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
@@ -20,9 +19,8 @@ from workbench.backends.pymc.rebuild.function import Encoding, ModelFunction
 from workbench.backends.pymc.rebuild.trials import RowsNotFound, Trials
 from workbench.core.arrays import Floats
 from workbench.core.errors import WorkbenchError, call_each, listing
+from workbench.core.seeds import rng_for
 from workbench.predictive.recodings import NumericRecoding
-
-_ARRAY_NAME = re.compile(r"'(array \d+)(?:\[(\d+)\])?'")
 
 
 @dataclass(eq=False)
@@ -38,7 +36,6 @@ class FunctionInputs(ModelInputs):
     build: Callable[[pd.DataFrame], Any]
     likelihood: Likelihood
     outcomes: Collection[Hashable]
-    calls_function = True
 
     @cached_property
     def trials(self) -> Trials:
@@ -55,7 +52,7 @@ class FunctionInputs(ModelInputs):
         names = {key: x for key, x in super().indexes.items() if key not in self._arrays}
         for name in self.widest.indexes:
             if name in self._arrays or not self._is_traced(name):
-                for column in self._columns_read(name):
+                for column in self.columns_read(name):
                     names.setdefault(column, set()).add(name)
         return names
 
@@ -69,47 +66,45 @@ class FunctionInputs(ModelInputs):
     def needs_function(self) -> bool:
         """Whether it encodes some input that the recodings in a policy's file would not."""
         untraced = (x for x in self.trials.function.inputs if not self._is_traced(x))
-        return self._varied_arrays or any(map(self._columns_read, untraced))
+        return self._varied_arrays or any(map(self.columns_read, untraced))
 
     def true_sources(self) -> ColumnSources:
+        """``sources``, less any column that only resembles the one that the function reads."""
         inputs = dict(self.sources.inputs)
         for place, found in inputs.items():
-            if found[1:] and (read := self._columns_read(place[0])):
+            if found[1:] and (read := self.columns_read(place[0], [x.column for x in found])):
                 inputs[place] = tuple(x for x in found if x.column in read)
         return replace(self.sources, inputs=inputs)
 
     def made_by_code(self) -> list[str]:
-        def is_recoded(name: str) -> bool:
-            known = self.sources.inputs.items()
-            traced = {x.column for (own, _), found in known if own == name for x in found}
-            if name in self._arrays and not self._arrays[name].is_constant:
-                return self._is_traced(name) and traced.issuperset(self._columns_read(name))
-            return (bool(traced) and self._is_traced(name)) or not self._columns_read(name)
+        """The inputs that the function encodes, and that no known recoding gives."""
+        function, known = self.trials.function, self.sources.columns_of
+        varied = (name for name, x in function.inputs.items() if not x.is_constant)
+        untraced = (x for x in varied if not (known(x) and self._is_traced(x)))
+        return [x for x in untraced if x in self._arrays or self._reads_rows(x)]
 
-        return [name for name in self.trials.function.inputs if not is_recoded(name)]
+    def encode_once(self, frame: pd.DataFrame, names: Collection[str]) -> Encoding:
+        """Some inputs in some rows, as the function makes them, with none of the usual checks."""
+        function, rows = self.trials.function, np.arange(len(frame))
+        new = function.table.read(frame, self.outcomes)
+        whole = function.table.with_new(new, rows, rng_for(0, "placeholders"))
+        with function.left_as_it_was():
+            return self.trials.encode(whole, names, new.columns)
 
     def reword(self, message: str) -> str:
         """Call each array after the columns that it was made from, or else by its first values."""
 
-        def name(found: re.Match[str]) -> str:
-            if found[1] not in self._arrays:
-                return found[0]
-            traced = self.sources.inputs.get((found[1], int(found[2] or 0)), ())
-            is_column = found[2] or self._arrays[found[1]].values.ndim == 1
-            columns = [x.column for x in traced[:1] if is_column] or self._columns_read(found[1])
-            if len(columns) == 1:
-                return repr(columns[0])
-            if columns:
-                return repr(f"array of {', '.join(map(str, columns))}")
-            first = self._arrays[found[1]].values.ravel()[:3]
+        def describe(name: str, position: int | None) -> str:
+            if name not in self._arrays:
+                return repr(name if position is None else f"{name}[{position}]")
+            is_column = position is not None or self._arrays[name].values.ndim == 1
+            traced = self.sources.columns_of(name, position)[:1] if is_column else []
+            if columns := traced or self.columns_read(name):
+                return array_label(columns)
+            first = self._arrays[name].values.ravel()[:3]
             return repr(f"array [{', '.join(f'{x:.4g}' for x in first)}, …]")
 
-        reworded = _ARRAY_NAME.sub(name, message)
-        return (
-            message
-            if reworded == message
-            else re.sub(r"('[^']+'(?:, '[^']+')*)(, \1)+", r"\1", reworded)
-        )
+        return rename_arrays(message, describe)
 
     def read_inputs(self, reader: InputReader, needed: Mapping[str, RowInput]) -> dict[str, Floats]:
         found, refusals = dict[str, Floats](), {}
@@ -168,7 +163,7 @@ class FunctionInputs(ModelInputs):
                 return reader.check(name, x.form, values)
             except WorkbenchError as error:
                 refused = ~found.kept | np.isnan(values).reshape(len(frame), -1).any(axis=1)
-                error.missing = tuple(reader.missing_within(self._columns_read(name), refused))
+                error.missing = tuple(reader.missing_within(self.columns_read(name), refused))
                 raise
 
         return call_each({name: partial(read, name, x) for name, x in needed.items()})
@@ -190,11 +185,21 @@ class FunctionInputs(ModelInputs):
         ones = self.widest.requirements.inputs[name].form.ones
         return all(one or self.sources.inputs.get((name, i)) for i, one in enumerate(ones))
 
-    def _columns_read(self, name: str) -> Sequence[Hashable]:
+    def columns_read(
+        self, name: str, among: Sequence[Hashable] | None = None
+    ) -> Sequence[Hashable]:
+        """The columns that the function makes an input from, as far as calls of it can show."""
         with suppress(WorkbenchError), self.trials.function.left_as_it_was():
             if self.trials.is_repeatable(name):
-                return self.trials.columns_read(name)
+                return self.trials.columns_read(name, among)
         return []
+
+    def _reads_rows(self, name: str) -> bool:
+        """Whether ``columns_read`` has any, at the cost of one call and not of one for each."""
+        trials, columns = self.trials, list(self.trials.function.table.rows)
+        with suppress(WorkbenchError), trials.function.left_as_it_was():
+            return trials.is_repeatable(name) and trials.reads_any(name, columns)
+        return False
 
     @cached_property
     def _arrays(self) -> dict[str, RowInput]:

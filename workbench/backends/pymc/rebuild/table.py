@@ -77,7 +77,7 @@ class TrainingTable:
                 continue
             new.columns[name] = column
             # A function that met missing values in training knows what to do with them.
-            if (gaps := _are_gaps(column)).any() and not _are_gaps(old)[self.kept].any():
+            if (gaps := are_gaps(column)).any() and not are_gaps(old)[self.kept].any():
                 new.gaps[name] = gaps
             if name in self._labels:
                 unseen = (column.notna() & ~column.isin(self._labels[name])).to_numpy()
@@ -173,7 +173,8 @@ def _spells_dates(column: pd.Series) -> bool:
     return bool(text.str.match(r"\d{1,4}[-/Q]\d").all())
 
 
-def _are_gaps(column: pd.Series) -> Bools:
+def are_gaps(column: pd.Series) -> Bools:
+    """Which values are missing or infinite."""
     numbers = FrameColumn(column).numbers if _kind(column) == "numbers" else None
     return column.isna().to_numpy() if numbers is None else ~np.isfinite(numbers)
 

@@ -107,10 +107,14 @@ class Trials:
         """Whether the function still makes an input of the training rows as it did for the fit."""
         return name not in self._changed_by(frozenset())
 
+    def reads_any(self, name: str, among: Collection[Hashable]) -> bool:
+        """Whether an input is made from any of some columns."""
+        return bool(among) and name in self._changed_by(frozenset(among))
+
     def columns_read(self, name: str, among: Sequence[Hashable] | None = None) -> list[Hashable]:
         """Those of some columns that an input is made from. They are found by halving."""
         among = list(self.function.table.rows) if among is None else among
-        if not among or name not in self._changed_by(frozenset(among)):
+        if not self.reads_any(name, among):
             return []
         if len(among) == 1:
             return list(among)
