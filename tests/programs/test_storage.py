@@ -53,6 +53,9 @@ def test_no_other_function_is_read(store, name):
     [
         (draws.student_t, random.basic.t, (4.0, 1.0, 2.0)),
         (draws.half_normal, random.basic.halfnormal, (0.0, 2.0)),
+        (draws.cauchy, random.basic.cauchy, (1.0, 2.0)),
+        (draws.inverse_gamma, random.basic.invgamma, (3.0, 2.0)),
+        (draws.beta, random.basic.beta, (2.0, 3.0)),
         (
             draws.multivariate_normal,
             random.basic.MvNormalRV(method="cholesky"),

@@ -13,6 +13,7 @@ from pytest import approx
 import workbench as wb
 import workbench_models as wm
 from workbench.backends.loading import SavedFits
+from workbench.backends.pymc import hand_written_fit
 from workbench.backends.standalone.fit import StandaloneFit
 from workbench.core.state import Archive, versions
 
@@ -31,6 +32,7 @@ ROWS = pd.DataFrame(
 )
 ROWS["gaps"] = ROWS.x.mask(ROWS.z > 1.5) ** 2
 ROWS = ROWS.assign(n=ROWS["count"] + 4, share=ROWS.y / 9, rank=ROWS["count"].clip(1, 4))
+ROWS["age"] = 20 + np.arange(41) % 14
 NEW = ROWS[:4].assign(x=[1.5, 2.5, 4, 60], z=[0.3, -1, 2, 0])
 NEW_GROUP = NEW.assign(g=["a", "new", "b", "other"])
 
@@ -184,8 +186,14 @@ def skewed(mu, y):
 
 NEEDS_CODE = {
     "beyond the training rows": regression(lambda data, b: b[0] * data.x.clip(0, 30).to_numpy()),
+    "work out one of its arrays": regression(
+        lambda data, b: b[0] * pm.Data("z", data.z) + b[1] * (data.x > 20).to_numpy(float)
+    ),
+    "an input from 'age'": regression(lambda data, b: b[0] * (data.age > 26).to_numpy(float)),
     "'gaps'": regression(lambda data, b: b[0] * pm.Data("gaps", data.gaps.fillna(3))),
-    "works out the input": regression(lambda data, b: b[0] * (data.x * data.z).to_numpy()),
+    "works out an input from 'x', 'z'": regression(
+        lambda data, b: b[0] * (data.x * data.z).to_numpy()
+    ),
     "only its function can work out 'x'": regression(
         lambda data, b: b[0] * data.x.where(data.z < 20, 0).to_numpy()
     ),
@@ -206,9 +214,10 @@ def test_what_a_program_would_get_wrong_is_not_saved_as_one(cause):
     assert cause in state["no_program"]
 
 
-def test_training_inputs_inside_the_graph_stay_out_of_the_file():
+@pytest.mark.parametrize("draws", [6, len(ROWS)])
+def test_training_inputs_inside_the_graph_stay_out_of_the_file(draws):
     model = regression(kernel_on_the_training_rows)(ROWS)
-    state, archive = state_of(with_any_draws(model))
+    state, archive = state_of(with_any_draws(model, draws))
     assert "as long as the training rows" in state["no_program"]
     assert not any(np.isin(ROWS.x, x).any() for x in archive.arrays.values())
 
@@ -231,3 +240,57 @@ def test_a_column_that_the_model_holds_fixed_still_warns():
     loaded, moved = reloaded(fit), NEW.assign(batch=4.0)
     assert not loaded.predict(NEW).findings
     assert [x.code for x in loaded.predict(moved).findings] == ["input-ignored"]
+
+
+def test_an_outcome_that_gives_only_its_shape_stays_out_of_the_file():
+    def likelihood(mu, y):
+        pm.Normal("y", mu, 1.5, observed=(seen := pm.Data("y_seen", y)), shape=seen.shape)
+
+    model = regression(lambda data, b: b[0] * pm.Data("z", data.z), likelihood)(ROWS)
+    text = json.dumps(state_of(with_any_draws(model, frame=ROWS))[0]["program"])
+    assert not any(str(y)[:6] in text for y in ROWS.y)
+
+
+def test_no_error_in_writing_a_program_costs_the_save(monkeypatch):
+    monkeypatch.setattr(hand_written_fit, "saved_inputs", lambda *_: 1 / 0)
+    state, _ = state_of(with_any_draws(regression(by_group)(ROWS), frame=ROWS))
+    assert "ZeroDivisionError" in state["no_program"]
+
+
+def test_draws_that_a_program_reads_are_not_written_twice():
+    _, archive = state_of(with_any_draws(regression(by_group)(ROWS), frame=ROWS))
+    effects = archive.arrays["models/m/posterior/u"].ravel()
+    assert sum(np.array_equal(x.ravel(), effects) for x in archive.arrays.values()) == 1
+
+
+@pytest.mark.slow
+def test_arrays_beside_data_read_a_mapping_and_go_by_their_columns_names():
+    def mean(data, b):
+        powers = np.c_[data.x, data.x**2, data.x**3]
+        return powers @ b + pm.Data("z", data.z / 2) + np.log(data.n.to_numpy())
+
+    fit = with_any_draws(regression(mean), frame=ROWS)
+    loaded = reloaded(fit)
+    assert_predicts_alike(fit, loaded, NEW.to_dict("list"))
+    assert not loaded.predict(ROWS).outside.any()  # Rounding puts none past the ends.
+    with pytest.raises(wb.WorkbenchError, match=r"lack the column 'x'\. Add it\."):
+        loaded.predict(NEW.drop(columns="x"))
+
+
+@pytest.mark.slow
+def test_a_column_that_only_resembles_the_one_that_is_read_is_not_saved_as_it():
+    model = regression(lambda data, b: np.c_[data.g == "a", data.g == "b", data.x] @ b)
+    state, _ = state_of(with_any_draws(model, frame=ROWS.assign(first=ROWS.g == "a")))
+    assert "only its function" in state["no_program"]
+
+
+@pytest.mark.slow
+def test_a_wide_matrix_takes_few_calls_of_the_function():
+    wide, calls = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 30))).add_prefix("x"), []
+
+    def mean(data, b):
+        calls.append(len(data))
+        return data[wide.columns].to_numpy() @ pm.Normal("w", b[0], shape=30)
+
+    reloaded(with_any_draws(regression(mean), frame=wide.assign(y=wide.x0**2)))
+    assert len(calls) < 10

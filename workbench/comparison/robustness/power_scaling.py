@@ -23,7 +23,7 @@ def scaled_priors(model: Adapter) -> tuple[tuple[str, ...], str]:
     except Exception as error:  # A user's density can raise anything.
         return (), f"Its priors couldn't be evaluated ({error!r}), and were left as they are."
     if not (names := tuple(name for name, values in terms.items() if np.ptp(values))):
-        return (), "It has no priors that can be made wider or tighter."
+        return (), "It has no priors that can be made wider or tighter, or was loaded without them."
     if isinstance(model, HasDensity):
         structure = model.density.structure
         latent = *terms, *structure.effects, *structure.row_latents, *structure.imputed
