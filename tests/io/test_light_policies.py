@@ -95,6 +95,9 @@ def last_step(manifest):
         lambda m: program(m)["predictor"].update(distribution={"step": "numpy.exp"}),
         lambda m: program(m)["predictor"]["parameters"]["known"].reverse(),
         lambda m: program(m).pop("inputs"),
+        lambda m: program(m)["inputs"]["ranges"][0].__setitem__(1, 5),
+        lambda m: program(m)["inputs"]["forms"]["x"].update(labels=["tuple"]),
+        lambda m: program(m)["predictor"].update(first_draw=None),
     ],
 )
 def test_a_program_that_was_changed_is_refused(path, change):

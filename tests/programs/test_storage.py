@@ -48,6 +48,14 @@ def test_no_other_function_is_read(store, name):
         store.decode({"step": name})
 
 
+def test_a_sampler_that_is_given_no_generator_raises_and_does_not_crash(store):
+    assert not any("Generator" in getattr(x, "__qualname__", "") for x in STEPS.values())
+    with pytest.raises(AttributeError):
+        store.decode({"step": "draws.by_numpy", "with": {"name": "normal"}})(None, 0, 1)
+    with pytest.raises(ValueError, match="not a sampler"):
+        draws.by_numpy(np.random.default_rng(0), 1, name="spawn")
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "parameters"),
     [

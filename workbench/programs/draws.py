@@ -9,6 +9,11 @@ import numpy as np
 from workbench.core.arrays import Floats, Rng
 from workbench.programs.points import Flags, Step
 
+NUMPY_SAMPLERS = (
+    *("binomial", "exponential", "gamma", "geometric", "laplace", "logistic", "lognormal"),
+    *("normal", "poisson", "triangular", "uniform", "vonmises", "wald", "weibull"),
+)
+
 
 def draw(
     source: Any,
@@ -27,6 +32,16 @@ def draw(
         size = (max(map(len, compress((source, size, *parameters), batched))), *size)
     draws = function(source.rng if batched[0] else source, *parameters, tuple(size))
     return source, np.asarray(draws, dtype)
+
+
+def by_numpy(rng: Rng, *parameters: Any, name: str) -> Floats:
+    """Draws by one of ``NUMPY_SAMPLERS``.
+
+    A file may not name ``Generator.normal`` itself, which corrupts memory if it gets no generator.
+    """
+    if name not in NUMPY_SAMPLERS:
+        raise ValueError(f"{name!r} is not a sampler")
+    return np.asarray(getattr(rng, name)(*parameters))
 
 
 # NumPy's generator lacks these. Each uses its numbers as PyTensor does, and so draws the same.

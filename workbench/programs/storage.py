@@ -32,12 +32,10 @@ _NAMES: dict[str, tuple[Any, str]] = {
         "betainc betaincinv erf erfc erfcinv erfcx erfinv gamma gammainc gammaincc gammaln i0 i0e "
         "i1 i1e ive j0 j1 jv kve ndtri_exp owens_t psi",
     ),
-    "generator": (
-        np.random.Generator,
-        "binomial exponential gamma geometric laplace logistic lognormal normal poisson triangular "
-        "uniform vonmises wald weibull",
+    "draws": (
+        draws,
+        "beta by_numpy cauchy draw half_normal inverse_gamma multivariate_normal student_t",
     ),
-    "draws": (draws, "beta cauchy draw half_normal inverse_gamma multivariate_normal student_t"),
     "elementwise": (
         elementwise,
         "cast clip fold log1mexp promote second sigmoid softplus squared switch trigamma",

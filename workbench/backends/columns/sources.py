@@ -19,7 +19,13 @@ from workbench.core.arrays import Bools, Floats
 from workbench.core.outcome import Outcome
 from workbench.core.state import State, decode_value, encode_value
 from workbench.predictive.new_rows import with_index_levels
-from workbench.predictive.recodings import LabelRecoding, NumericRecoding, RecodedOutcome, Recoding
+from workbench.predictive.recodings import (
+    SCALES,
+    LabelRecoding,
+    NumericRecoding,
+    RecodedOutcome,
+    Recoding,
+)
 
 # An input's name, and a position among its columns.
 type Place = tuple[str, int]
@@ -195,4 +201,7 @@ def _decode(state: State) -> Recoding:
             column, {key: float(x) for key, x in map(decode_value, state["codes"])}
         )
     terms = tuple(map(float, state["coefficients"]))
-    return replace(NumericRecoding(**state), column=column, coefficients=terms)
+    if not terms or state["scale"] not in SCALES:
+        raise ValueError("a column's recoding is of no known form")
+    found = NumericRecoding(**state)
+    return replace(found, column=column, coefficients=terms, centre=float(found.centre))

@@ -1,7 +1,7 @@
 """How a hand-written model reads new rows, as data that a file can hold."""
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -71,7 +71,10 @@ class SavedInputs:
             },
             "constants": {name: x.tolist() for name, x in self.constants.items()},
             "indexes": [[encode_value(key), sorted(x)] for key, x in self.indexes.items()],
-            "ranges": [[*key, encode_value(astuple(x))] for key, x in self.ranges.items()],
+            "ranges": [
+                [*key, encode_value((x.low, x.high, x.mean, x.rows))]
+                for key, x in self.ranges.items()
+            ],
             "keys": sorted(self.keys),
             "declared": sorted(self.declared),
         }
@@ -83,12 +86,22 @@ class SavedInputs:
             name: replace(InputForm(**x), labels=decode_value(x["labels"]), shape=tuple(x["shape"]))
             for name, x in state["forms"].items()
         }
+        ranges = {
+            (name, i, label): TrainingRange(*map(float, decode_value(x)))
+            for name, i, label, x in state["ranges"]
+        }
+        constants = {name: np.array(x) for name, x in state["constants"].items()}
+        widths = {name: int(np.prod(x.shape)) for name, x in forms.items()}
+        widths |= {name: x.size for name, x in constants.items()}
+        fits = (len(x.labels) == len(x.ones) == widths[name] for name, x in forms.items())
+        if not (all(fits) and all(i in range(widths[name]) for name, i, _ in ranges)):
+            raise ValueError("its inputs don't have the columns that they should")
         return cls(
             ColumnSources.from_state(state["sources"]),
             forms,
-            {name: np.array(x) for name, x in state["constants"].items()},
+            constants,
             {decode_value(key): list(names) for key, names in state["indexes"]},
-            {(a, i, b): TrainingRange(*decode_value(x)) for a, i, b, x in state["ranges"]},
+            ranges,
             set(state["keys"]),
             set(state["declared"]),
         )

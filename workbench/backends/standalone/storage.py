@@ -90,7 +90,7 @@ def read_predictor(state: State, store: ProgramStore) -> BoundPredictor:
         distribution=decode(state["distribution"]),
         draws=check_type(int, state["draws"]),
         r_eff=float(state["efficiency"]),
-        first_draw=decode(state["first_draw"]),
+        first_draw=check_type(np.ndarray, decode(state["first_draw"])),
     )
     saved = np.array(state["check"]["checksums"], float)
     now = np.array(_checksums(predictor, dict(decode(state["check"]["row"]))))

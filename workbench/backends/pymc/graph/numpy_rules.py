@@ -209,8 +209,8 @@ def _sampler(op: Any) -> Step:
         BetaClippedRV: draws.beta,
     }
     sampler: Step = op.rng_fn
-    if type(op).rng_fn is RandomVariable.rng_fn:
-        return getattr(np.random.Generator, op.name, sampler)
+    if type(op).rng_fn is RandomVariable.rng_fn and op.name in draws.NUMPY_SAMPLERS:
+        return partial(draws.by_numpy, name=op.name)
     if type(op) is random.MvNormalRV and op.method == "cholesky":
         return draws.multivariate_normal
     return own.get(type(op), sampler)
