@@ -10,9 +10,9 @@ from workbench.backends.pymc.fitted import PyMCFit
 from workbench.backends.pymc.gaussian_processes.predictor import or_by_place
 from workbench.backends.pymc.predict.ignored_inputs import find_held_fixed
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
-from workbench.backends.pymc.predict.saved_inputs import saved_inputs, with_new_groups
 from workbench.backends.pymc.program_state import program_state, with_program
 from workbench.backends.pymc.rebuild.inputs import FunctionInputs
+from workbench.backends.pymc.saved_inputs import saved_inputs, with_new_groups
 from workbench.backends.pymc.series.fitted import Forecasting
 from workbench.backends.pymc.training_rows import outcome_column
 from workbench.backends.standalone.predictor import in_users_words

@@ -86,9 +86,10 @@ class SavedInputs:
             name: replace(InputForm(**x), labels=decode_value(x["labels"]), shape=tuple(x["shape"]))
             for name, x in state["forms"].items()
         }
+        known = (((name, i, label), decode_value(x)) for name, i, label, x in state["ranges"])
         ranges = {
-            (name, i, label): TrainingRange(*map(float, decode_value(x)))
-            for name, i, label, x in state["ranges"]
+            key: TrainingRange(float(low), float(high), float(mean), int(rows))
+            for key, (low, high, mean, rows) in known
         }
         constants = {name: np.array(x) for name, x in state["constants"].items()}
         widths = {name: int(np.prod(x.shape)) for name, x in forms.items()}
