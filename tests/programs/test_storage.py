@@ -63,7 +63,7 @@ def test_a_sampler_that_is_given_no_generator_raises_and_does_not_crash(store):
         (draws.half_normal, random.basic.halfnormal, (0.0, 2.0)),
         (draws.cauchy, random.basic.cauchy, (1.0, 2.0)),
         (draws.inverse_gamma, random.basic.invgamma, (3.0, 2.0)),
-        (draws.beta, random.basic.beta, (2.0, 3.0)),
+        (partial(draws.by_numpy, name="beta"), random.basic.beta, (2.0, 3.0)),
         (
             draws.multivariate_normal,
             random.basic.MvNormalRV(method="cholesky"),

@@ -10,8 +10,8 @@ from workbench.core.arrays import Floats, Rng
 from workbench.programs.points import Flags, Step
 
 NUMPY_SAMPLERS = (
-    *("binomial", "exponential", "gamma", "geometric", "laplace", "logistic", "lognormal"),
-    *("normal", "poisson", "triangular", "uniform", "vonmises", "wald", "weibull"),
+    *("beta", "binomial", "exponential", "gamma", "geometric", "laplace", "logistic"),
+    *("lognormal", "normal", "poisson", "triangular", "uniform", "vonmises", "wald", "weibull"),
 )
 
 
@@ -63,11 +63,6 @@ def cauchy(rng: Rng, mu: Floats, scale: Floats, size: Sequence[int]) -> Floats:
 def inverse_gamma(rng: Rng, shape: Floats, scale: Floats, size: Sequence[int]) -> Floats:
     """Draws of an inverse gamma distribution."""
     return np.asarray(1 / rng.gamma(shape, 1 / scale, size))
-
-
-def beta(rng: Rng, a: Floats, b: Floats, size: Sequence[int]) -> Floats:
-    """Draws of a beta distribution, kept off 0 and 1 as PyMC's are."""
-    return np.asarray(np.clip(rng.beta(a, b, size), np.nextafter(0, 1), np.nextafter(1, 0)))
 
 
 def multivariate_normal(rng: Rng, mean: Floats, cov: Floats, size: Sequence[int]) -> Floats:

@@ -34,7 +34,7 @@ _NAMES: dict[str, tuple[Any, str]] = {
     ),
     "draws": (
         draws,
-        "beta by_numpy cauchy draw half_normal inverse_gamma multivariate_normal student_t",
+        "by_numpy cauchy draw half_normal inverse_gamma multivariate_normal student_t",
     ),
     "elementwise": (
         elementwise,

@@ -294,3 +294,11 @@ def test_a_wide_matrix_takes_few_calls_of_the_function():
 
     reloaded(with_any_draws(regression(mean), frame=wide.assign(y=wide.x0**2)))
     assert len(calls) < 10
+
+
+@pytest.mark.slow
+def test_a_column_of_lists_beside_a_constant_array_does_no_harm():
+    rows = ROWS.assign(notes=[[i] for i in range(len(ROWS))])
+    model = regression(lambda data, b: b[0] * data.x.to_numpy() + np.full(len(data), 2.0))
+    fit = with_any_draws(model, frame=rows)
+    assert_predicts_alike(fit, reloaded(fit), rows[:3])

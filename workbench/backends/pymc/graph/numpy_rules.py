@@ -8,7 +8,6 @@ from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
-from pymc.distributions.continuous import BetaClippedRV
 from pytensor.compile.ops import DeepCopyOp, TypeCastingOp
 from pytensor.conditional.op import IfElse
 from pytensor.raise_op import CheckAndRaise
@@ -206,7 +205,6 @@ def _sampler(op: Any) -> Step:
         random.HalfNormalRV: draws.half_normal,
         random.CauchyRV: draws.cauchy,
         random.InvGammaRV: draws.inverse_gamma,
-        BetaClippedRV: draws.beta,
     }
     sampler: Step = op.rng_fn
     if type(op).rng_fn is RandomVariable.rng_fn and op.name in draws.NUMPY_SAMPLERS:

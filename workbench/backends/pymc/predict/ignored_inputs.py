@@ -36,7 +36,7 @@ def find_held_fixed(
         if label in read:
             own = [graph.data_values[graph.model[label]], *([] if old is None else [old])]
             values[label] = np.concatenate([single_precision(x) for x in own])
-        elif old is not None and constants and old.nunique() < 2 and found_in(constants, old).all():
+        elif old is not None and constants and found_in(constants, old).all() and old.nunique() < 2:
             values[label] = single_precision(old[:1])
     return HeldFixed(values, list(_unused_measurements(density, needs)))
 
