@@ -48,12 +48,23 @@ def test_no_other_function_is_read(store, name):
         store.decode({"step": name})
 
 
+def test_a_sampler_that_is_given_no_generator_raises_and_does_not_crash(store):
+    assert not any("Generator" in getattr(x, "__qualname__", "") for x in STEPS.values())
+    with pytest.raises(AttributeError):
+        store.decode({"step": "draws.by_numpy", "with": {"name": "normal"}})(None, 0, 1)
+    with pytest.raises(ValueError, match="not a sampler"):
+        draws.by_numpy(np.random.default_rng(0), 1, name="spawn")
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs", "parameters"),
     [
         (draws.bernoulli, random.basic.bernoulli, (0.4,)),
         (draws.student_t, random.basic.t, (4.0, 1.0, 2.0)),
         (draws.half_normal, random.basic.halfnormal, (0.0, 2.0)),
+        (draws.cauchy, random.basic.cauchy, (1.0, 2.0)),
+        (draws.inverse_gamma, random.basic.invgamma, (3.0, 2.0)),
+        (partial(draws.by_numpy, name="beta"), random.basic.beta, (2.0, 3.0)),
         (
             draws.multivariate_normal,
             random.basic.MvNormalRV(method="cholesky"),

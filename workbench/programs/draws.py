@@ -9,6 +9,11 @@ import numpy as np
 from workbench.core.arrays import Floats, Rng
 from workbench.programs.points import Flags, Step
 
+NUMPY_SAMPLERS = (
+    *("beta", "binomial", "exponential", "gamma", "geometric", "laplace", "logistic"),
+    *("lognormal", "normal", "poisson", "triangular", "uniform", "vonmises", "wald", "weibull"),
+)
+
 
 def draw(
     source: Any,
@@ -29,6 +34,16 @@ def draw(
     return source, np.asarray(draws, dtype)
 
 
+def by_numpy(rng: Rng, *parameters: Any, name: str) -> Floats:
+    """Draws by one of ``NUMPY_SAMPLERS``.
+
+    A file may not name ``Generator.normal`` itself, which corrupts memory if it gets no generator.
+    """
+    if name not in NUMPY_SAMPLERS:
+        raise ValueError(f"{name!r} is not a sampler")
+    return np.asarray(getattr(rng, name)(*parameters))
+
+
 # NumPy's generator lacks these. Each uses its numbers as PyTensor does, and so draws the same.
 def student_t(rng: Rng, nu: Floats, mu: Floats, scale: Floats, size: Sequence[int]) -> Floats:
     """Draws of a Student-t distribution."""
@@ -43,6 +58,16 @@ def half_normal(rng: Rng, least: Floats, scale: Floats, size: Sequence[int]) -> 
 def bernoulli(rng: Rng, p: Floats, size: Sequence[int]) -> Floats:
     """Draws of a Bernoulli distribution."""
     return np.asarray(rng.binomial(1, p, size))
+
+
+def cauchy(rng: Rng, mu: Floats, scale: Floats, size: Sequence[int]) -> Floats:
+    """Draws of a Cauchy distribution."""
+    return np.asarray(mu - scale / np.tan(np.pi * rng.uniform(size=size)))
+
+
+def inverse_gamma(rng: Rng, shape: Floats, scale: Floats, size: Sequence[int]) -> Floats:
+    """Draws of an inverse gamma distribution."""
+    return np.asarray(1 / rng.gamma(shape, 1 / scale, size))
 
 
 def multivariate_normal(rng: Rng, mean: Floats, cov: Floats, size: Sequence[int]) -> Floats:

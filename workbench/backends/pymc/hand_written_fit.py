@@ -10,9 +10,9 @@ from workbench.backends.pymc.fitted import PyMCFit
 from workbench.backends.pymc.gaussian_processes.predictor import or_by_place
 from workbench.backends.pymc.predict.ignored_inputs import find_held_fixed
 from workbench.backends.pymc.predict.model_inputs import ModelInputs
-from workbench.backends.pymc.predict.saved_inputs import saved_inputs, with_new_groups
 from workbench.backends.pymc.program_state import program_state, with_program
 from workbench.backends.pymc.rebuild.inputs import FunctionInputs
+from workbench.backends.pymc.saved_inputs import saved_inputs, with_new_groups
 from workbench.backends.pymc.series.fitted import Forecasting
 from workbench.backends.pymc.training_rows import outcome_column
 from workbench.backends.standalone.predictor import in_users_words
@@ -91,7 +91,7 @@ class HandWrittenFit(PyMCFit, Forecasting):
         return super().policy_state(archive) | {
             "columns": self.inputs.sources.state(),
             "recoded_outcome": encode_outcome(self.recoded_outcome),
-            **with_program(archive, self._program_state),
+            **with_program(self.name, archive, self._program_state),
         }
 
     def describe(self) -> Description:
@@ -108,13 +108,13 @@ class HandWrittenFit(PyMCFit, Forecasting):
                 raise NotStorable("its Gaussian process places rows by their inputs")
         predictor, refusals = with_new_groups(self.inputs, self.sample)
         inputs, frame = saved_inputs(self.inputs, self.declared_inputs()), self.raw_frame
-        # Only a column with one value gives nothing of the rows away.
-        same = None if frame is None else frame.loc[:, (frame.eq(frame.iloc[0])).all()]
-        labels = {*inputs.declared, *([] if same is None else same)} - inputs.sources.used
-        held = find_held_fixed(self.density, predictor.requirements, labels, same, inputs.constants)
+        numbers = () if frame is None else frame.select_dtypes(["number", "bool"])
+        labels = {*inputs.declared, *numbers} - inputs.sources.used
+        needs = predictor.requirements
+        held = find_held_fixed(self.density, needs, labels, frame, inputs.constants)
         return program_state(self, predictor, self.sample, archive) | {
             "inputs": inputs.state(),
-            "held_fixed": held.state(),
+            "held_fixed": held.state(len(self.outcome.index)),
             "refusals": refusals,
             "outcome_columns": encode_value(tuple(self.outcome_columns())),
         }

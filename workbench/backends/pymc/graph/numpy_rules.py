@@ -204,10 +204,12 @@ def _sampler(op: Any) -> Step:
         random.BernoulliRV: draws.bernoulli,
         random.StudentTRV: draws.student_t,
         random.HalfNormalRV: draws.half_normal,
+        random.CauchyRV: draws.cauchy,
+        random.InvGammaRV: draws.inverse_gamma,
     }
     sampler: Step = op.rng_fn
-    if type(op).rng_fn is RandomVariable.rng_fn:
-        return getattr(np.random.Generator, op.name, sampler)
+    if type(op).rng_fn is RandomVariable.rng_fn and op.name in draws.NUMPY_SAMPLERS:
+        return partial(draws.by_numpy, name=op.name)
     if type(op) is random.MvNormalRV and op.method == "cholesky":
         return draws.multivariate_normal
     return own.get(type(op), sampler)
