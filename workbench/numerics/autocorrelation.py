@@ -29,7 +29,10 @@ def variance_of_sum(terms: Floats, assumed: Floats | float, *, ordered: bool) ->
 def mean_and_its_variance(
     values: Floats, assumed: float, *, ordered: bool
 ) -> tuple[Floats, Floats]:
-    """Each column's mean, and its variance as above, from two passes over the values."""
+    """Each column's mean, and its variance as above, from two passes over the values.
+
+    Values in single precision must be nearly centred already.
+    """
     draws = len(values)
     if not ordered or draws < _LEAST_DRAWS:
         mean = values.mean(axis=0)
@@ -50,7 +53,7 @@ def _batch_size(draws: int) -> int:
 
 def _batch_sums(terms: Floats) -> Floats:
     """The sums of successive draws, batches × columns. The last few draws may be in none."""
-    ones = np.ones(size := _batch_size(len(terms)))
+    ones = np.ones(size := _batch_size(len(terms)), terms.dtype)
     batches = terms[: len(terms) // size * size].reshape(-1, size, terms.shape[1])
     return (batches.transpose(2, 0, 1) @ ones).T if draws_adjacent(terms) else ones @ batches
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
-from typing import Any, Literal, cast
+from typing import Any, Literal, Protocol, cast, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -97,6 +97,17 @@ def spaced_draws(total: int, count: int) -> Ints:
 def _jitter(count: int) -> Floats:
     """Fixed offsets, so that thinning follows no pattern that the draws might have."""
     return np.random.default_rng(0).random(count)
+
+
+@runtime_checkable
+class RoundsProbabilities(Protocol):
+    """A ``ModelComponent``'s ``evaluate`` that has a quicker way for two classes."""
+
+    def in_single_precision(self, rows: Ints) -> tuple[Floats, Floats] | None:
+        """The second's probability (draws × rows), and each row's largest error in a few draws.
+
+        It is None where they can't be had so, or aren't all valid.
+        """
 
 
 @dataclass(frozen=True, eq=False)

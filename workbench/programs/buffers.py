@@ -44,14 +44,14 @@ def spare_slots(instructions: Sequence[Instruction], outputs: Slots) -> list[Slo
 
 
 def output_buffer(values: Sequence[Any], spare: Sequence[Any]) -> Floats | None:
-    """An array with its points adjacent, for an elementwise function of doubles. Else None."""
-    if np.result_type(*values) != np.float64:
+    """An array with its points adjacent, for an elementwise function of floats. Else None."""
+    if (dtype := np.result_type(*values)) not in (np.float64, np.float32):
         return None
     shape = np.broadcast(*values).shape
     for x in spare:
-        if np.shape(x) == shape and x.dtype == float and x.flags.f_contiguous:
+        if np.shape(x) == shape and x.dtype == dtype and x.flags.f_contiguous:
             return np.asarray(x)
-    return np.empty(shape, order="F")
+    return np.empty(shape, dtype, order="F")
 
 
 def _takes_out(step: Step) -> bool:

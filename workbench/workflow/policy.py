@@ -22,7 +22,7 @@ from workbench.decision.interventions.settings import Interventions
 from workbench.decision.losses.base import Loss
 from workbench.decision.losses.risk_measures import require_separate_rows
 from workbench.decision.policy.certificate import Certificate, certify, check_claim, renew_findings
-from workbench.decision.policy.error_control import candidate_thresholds
+from workbench.decision.policy.error_control import candidate_thresholds, clear_of_ties
 from workbench.decision.policy.rules import Missing, PolicyRules, check_missing
 from workbench.decision.policy.tied_rows import rows_for_pricing
 from workbench.decision.policy.training_summary import (
@@ -451,6 +451,7 @@ class Policy(Result):
                 rows = self.rows.training_inputs("")
                 rows = rows.sample(min(len(rows), _THRESHOLD_ROWS), random_state=0)
                 thresholds = self._thresholds_among(self.rows.predict_some(rows, ()))
+                thresholds = clear_of_ties(thresholds)
         return TrainingSummary(assessment, thresholds, self.rows.outcome_columns)
 
     def _decide_held_out(self, batch: int | None) -> Decisions:

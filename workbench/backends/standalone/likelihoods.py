@@ -6,6 +6,7 @@ by its position. Saved policies hold such trees, so the keywords belong to the f
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -156,6 +157,12 @@ def mixture(
         return FiniteMixture(shares, tuple(build(get) for build in components))
     [build] = components
     return FiniteMixture(shares, tuple(build(_component(get, k)) for k in range(len(shares))))
+
+
+def is_bernoulli(reader: Any) -> bool:
+    """Whether a ``Reader`` takes one parameter, the second class's probability."""
+    construct = reader.keywords["construct"]
+    return getattr(construct, "func", None) is classes and construct.keywords["name"] == "bernoulli"
 
 
 LIKELIHOODS = {

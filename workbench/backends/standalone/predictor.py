@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from workbench.backends.standalone.likelihoods import InvalidRows, Reader
+from workbench.backends.standalone.likelihoods import InvalidRows, Reader, is_bernoulli
 from workbench.backends.standalone.new_groups import (
     GroupCodes,
     IndexForm,
@@ -27,6 +27,7 @@ from workbench.predictive.extrapolation import TrainingRange, check_extrapolatio
 from workbench.predictive.predictive import Predictive
 from workbench.programs.chunks import BoundProgram
 from workbench.programs.points import Step
+from workbench.programs.single_precision import SinglePrecision
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,13 @@ class BoundPredictor:
     draws: int
     r_eff: float
     first_draw: Floats
+
+    @cached_property
+    def in_single_precision(self) -> SinglePrecision | None:
+        """The same ``parameters``, if they are one probability for each draw and row."""
+        if is_bernoulli(self.distribution) and all(self.parameters.program.batched):
+            return SinglePrecision(self.parameters, self.draws)
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,18 +117,8 @@ class RowsToPredict:
         own = self.predictor
         self.refuse_new_groups(lambda lookup: lookup.allows_new)
 
-        def evaluate(rows: Ints) -> ModelDraws:
-            arguments = *self.latents(rows), *supply(rows), *self.fixed(rows)
-            parameters = own.parameters.at_each_point(*arguments)
-            try:
-                return ModelDraws(own.distribution(parameters, (own.draws, len(rows))))
-            except InvalidRows as error:
-                labels = self.index[rows[np.broadcast_to(error.rows, len(rows))]]
-                raise WorkbenchError(
-                    f"{name!r} has no prediction for row {listing(labels)}: {error}. Use a link "
-                    "that keeps it in range, or leave such rows out."
-                ) from None
-
+        kind = _TwoClassEvaluator if own.in_single_precision else _Evaluator
+        evaluate = kind(self, name, supply)
         parts, first = (name, own.draws, evaluate, own.r_eff), own.first_draw.tobytes()
         component = ModelComponent(*parts, ordered=True, condition=condition, posterior=first)
         return component, self._latent_findings()
@@ -132,6 +130,43 @@ class RowsToPredict:
         if needed:
             self.latents(np.unique([0, *(flags.argmax() for flags in new.values())]))
         return gather(*map(self.predictor.latent_findings, needed))
+
+
+@dataclass(frozen=True, eq=False)
+class _Evaluator:
+    """A ``ModelComponent``'s ``evaluate``."""
+
+    own: RowsToPredict
+    name: str
+    supply: Callable[[Ints], list[Floats]]
+
+    def __call__(self, rows: Ints) -> ModelDraws:
+        predictor = self.own.predictor
+        parameters = predictor.parameters.at_each_point(*self.arguments(rows))
+        try:
+            return ModelDraws(predictor.distribution(parameters, (predictor.draws, len(rows))))
+        except InvalidRows as error:
+            labels = self.own.index[rows[np.broadcast_to(error.rows, len(rows))]]
+            raise WorkbenchError(
+                f"{self.name!r} has no prediction for row {listing(labels)}: {error}. Use a link "
+                "that keeps it in range, or leave such rows out."
+            ) from None
+
+    def arguments(self, rows: Ints) -> list[Floats]:
+        return [*self.own.latents(rows), *self.supply(rows), *self.own.fixed(rows)]
+
+
+class _TwoClassEvaluator(_Evaluator):
+    """One that is also a ``RoundsProbabilities``."""
+
+    def in_single_precision(self, rows: Ints) -> tuple[Floats, Floats] | None:
+        predictor = self.own.predictor
+        assert predictor.in_single_precision is not None
+        p, error = predictor.in_single_precision(*self.arguments(rows))
+        if p.shape != (predictor.draws, len(rows)) or p.dtype != "float32":
+            return None
+        # As unsigned integers, negative numbers and NaN lie above 1.
+        return (p, error) if p.view("uint32").max() <= np.float32(1).view("uint32") else None
 
 
 def prediction_seed(model: Adapter) -> int:

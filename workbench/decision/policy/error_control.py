@@ -38,6 +38,12 @@ def candidate_thresholds(savings: Floats) -> Floats:
     return np.append(values, EVERY_ROW)
 
 
+def clear_of_ties(thresholds: Floats) -> Floats:
+    """Raise thresholds a little, so that rounding can't part the rows that would lie on one."""
+    finite = thresholds < EVERY_ROW
+    return np.asarray(thresholds + finite * 1e-4 * np.abs(thresholds[finite]).max(initial=0))
+
+
 def rows_needed(bound: float, confidence: float) -> int:
     """How many acted rows a first test needs, even if none of them errs."""
     return math.ceil(math.log((1 - confidence) / _STARTS) / math.log1p(-bound))

@@ -6,7 +6,7 @@ reduced to a few sums at once, so that the rest of the work is done on many bloc
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import batched
 from typing import Self, cast
 
@@ -16,6 +16,7 @@ from workbench.core.arrays import Bools, Floats, Ints
 from workbench.decision.losses.risk_measures import NEUTRAL
 from workbench.decision.solve.evaluators import ActionScores, ClassEvaluator, LossByDraw
 from workbench.decision.solve.problem import DecisionProblem
+from workbench.decision.solve.rounding import RoundedBlock, suits_single_precision
 from workbench.decision.solve.uncertainty import DecisionUncertainty, mean_with_variance
 from workbench.distributions.conditional import BinaryDistribution
 from workbench.parallel.threads import available_cores
@@ -29,6 +30,7 @@ from workbench.predictive.blocks import (
 )
 from workbench.predictive.predictive import Predictive
 
+_MOST_REDONE = 0.3  # As measured: past this share of rows done twice, single precision is slower.
 _LONGEST_RUN = 16  # In blocks. As measured, the work for each run is then a few percent of all.
 
 
@@ -181,20 +183,31 @@ def summarise(
     free[capped] = np.inf
     options = np.array([0, *capped, *every[count:, 0]]).repeat(len(rows)).reshape(-1, len(rows))
 
-    def summarise_block(span: slice, first: Ints | None) -> tuple[Floats, ...]:
-        block = predictive.block(rows[span])
+    def summarise_block(at: Ints, first: Ints | None, rounds: bool) -> tuple[Floats, ...]:
+        """The summary of the rows at some places among these, and which need double precision."""
+        rounded = RoundedBlock.of(predictive, rows[at], rounds)
+        block, own = rounded.block, options[:, at]
         values = [dist.p_second for dist in block.dists]
         moments = np.array(list(map(mean_with_variance, values, block.parts, components)))
-        means, variances, own = moments[:, 0], moments[:, 1], options[:, span].copy()
-        objectives = free[:, span] + slopes[:, span] * block.average_models(means)
-        own[0] = objectives.argmin(axis=0) if first is None else first[span]
-        chances = _chances(block, ends[:, own, each[span]])
-        return means, variances, own[0], chances, _kept(block, draws)
+        means, variances = rounded.centres + moments[:, 0], moments[:, 1]
+        objectives = free[:, at] + slopes[:, at] * block.average_models(means)
+        own[0] = objectives.argmin(axis=0) if first is None else first[at]
+        chances = _chances(block, ends[:, own, at], rounded.centres)
+        doubtful = rounded.is_doubtful(means, variances, ends[..., at])
+        return means, variances, own[0], chances, _kept(block, draws), doubtful
 
     def summarise_blocks(first: Ints | None) -> DrawSummary:
-        stops = np.cumsum([0, *map(len, blocks)])
-        found = map(partial(summarise_block, first=first), map(slice, stops, stops[1:]))
-        return DrawSummary(*(np.concatenate(x, axis=-1) for x in zip(*found, strict=True)))
+        # Under limits, rows that are alike must tie exactly.
+        rounds, found = not capped and not draws and suits_single_precision(predictive), []
+        starts = np.cumsum(list(map(len, blocks)))[:-1]
+        for at in np.split(each, starts[1::2] if rounds else starts):  # Two take the same memory.
+            found.append(summarise_block(at, first, rounds))
+            rounds &= found[-1][-1].mean() < _MOST_REDONE
+        *fields, doubtful = (np.concatenate(x, axis=-1) for x in zip(*found, strict=True))
+        for at in map(np.array, batched(each[doubtful], len(blocks[0]))):
+            for field, exact in zip(fields, summarise_block(at, first, False), strict=False):
+                field[..., at] = exact
+        return DrawSummary(*fields)
 
     summary = summarise_blocks(None)
     scores = score_at(summary.means)
@@ -221,20 +234,21 @@ def _kept(block: RowBlock, draws: Sequence[int]) -> Floats:
     return kept
 
 
-def _chances(block: RowBlock, ends: Floats) -> Floats:
-    """The posterior probability of lying between each option's ``ends``: options × rows."""
-    by_model = [
-        np.array(
-            [part.average(_is_between(dist.p_second, *pair)) for pair in ends.swapaxes(0, 1)]
-        ).T
-        for part, dist in zip(block.parts, block.dists, strict=True)
-    ]
+def _chances(block: RowBlock, ends: Floats, centres: Floats | None = None) -> Floats:
+    """The posterior probability of lying between each option's ``ends``: options × rows.
+
+    ``centres`` are what was subtracted from each model's probabilities.
+    """
+    by_model = []
+    for i, (part, dist) in enumerate(zip(block.parts, block.dists, strict=True)):
+        pairs = (ends if centres is None else ends - centres[i]).swapaxes(0, 1)
+        by_model.append(np.array([part.average(_is_between(dist.p_second, *x)) for x in pairs]).T)
     return np.minimum(block.average_models(by_model).T, 1)
 
 
 def _is_between(p: Floats, low: Floats, high: Floats) -> Bools:
     """Whether p (draws × rows) lies from ``low`` to ``high``. One pass serves a half-line."""
-    only_high = low == -np.inf
+    only_high, low, high = low == -np.inf, low.astype(p.dtype), high.astype(p.dtype)
     inside = p >= np.where(only_high, np.nextafter(high, np.inf), low)
     inside ^= only_high
     if (~only_high & (high < np.inf)).any():
