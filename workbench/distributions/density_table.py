@@ -18,6 +18,7 @@ from workbench.distributions.closed_form import Gamma, NegativeBinomial, Normal,
 from workbench.distributions.conditional import NumericDistribution
 from workbench.distributions.weibull import Weibull
 from workbench.numerics.chebyshev import chebyshev_fit
+from workbench.numerics.exponential import FASTEST_EXP
 from workbench.parallel.threads import block_slices
 
 TABULATED = Normal | StudentT | Gamma | Weibull | Poisson | NegativeBinomial
@@ -79,7 +80,7 @@ class DensityTable:
         total = np.empty(y.shape)
         for rows, table in self._tables(left):
             total[rows] = (table @ single[rows, :, None])[..., 0]
-        error = total * (size + 4) * _EPSILON + _UNDERFLOW * single.shape[1]
+        error = total * (2 * size + 4) * _EPSILON + _UNDERFLOW * single.shape[1]
         error = np.where(size * _EPSILON < 0.01, error, np.inf)  # The bound is of first order.
         return total * scale * unit, error * scale * unit
 
@@ -117,11 +118,14 @@ class DensityTable:
 
     def _tables(self, left: Any) -> Iterator[tuple[slice, Any]]:
         """The scaled densities, rows × points × draws, of as many rows as fit in the cache."""
+        link = self._factors.link
+        scale, exp = (1.0, np.exp) if link else FASTEST_EXP
+        left = left * scale
         for rows in block_slices(len(left), left.shape[1] * self._terms.shape[2] // 2):
             table = left[rows] @ self._terms[rows]
-            if self._factors.link is not None:
-                self._factors.link(table, rows)
-            yield rows, np.exp(table, out=table)
+            if link:
+                link(table, rows)
+            yield rows, exp(table, out=table)
 
 
 def rows_first(values: Floats) -> Floats:

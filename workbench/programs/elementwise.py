@@ -7,13 +7,8 @@ import numpy as np
 from scipy import special
 
 from workbench.core.arrays import Floats
+from workbench.numerics.exponential import FASTEST_EXP
 from workbench.programs.points import Step
-
-_LOG2_E = float(np.log2(np.e))  # A NumPy scalar would turn single precision into double.
-_HAS_SIMD_EXP2 = any(
-    not x["current"].startswith("baseline")
-    for x in np.lib.introspect.opt_func_info("^exp2$").get("exp2", {}).values()
-)
 
 
 def fold(*values: Floats, function: Step, **out: Floats | None) -> Floats:
@@ -77,11 +72,11 @@ def softplus(x: Floats) -> Floats:
 
 
 def sigmoid(x: Floats, out: Floats | None = None) -> Floats:
-    # As measured, exp2 with SIMD is faster than exp, and divide twice as fast as reciprocal.
-    work = np.asarray(np.multiply(x, -_LOG2_E if _HAS_SIMD_EXP2 else -1.0, out=out))
-    (np.exp2 if _HAS_SIMD_EXP2 else np.exp)(work, out=work)
+    scale, exp = FASTEST_EXP
+    work = np.asarray(np.multiply(x, -scale, out=out))
+    exp(work, out=work)
     work += 1.0
-    return np.divide(1.0, work, out=work)
+    return np.divide(1.0, work, out=work)  # As measured, twice as fast as reciprocal.
 
 
 def clip(x: Floats, low: Floats, high: Floats) -> Floats:
