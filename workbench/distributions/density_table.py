@@ -121,7 +121,7 @@ class DensityTable:
         link = self._factors.link
         scale, exp = (1.0, np.exp) if link else FASTEST_EXP
         left = left * scale
-        for rows in block_slices(len(left), left.shape[1] * self._terms.shape[2] // 2):
+        for rows in block_slices(len(left), left.shape[1] * self._terms.shape[2] // 4):
             table = left[rows] @ self._terms[rows]
             if link:
                 link(table, rows)

@@ -119,8 +119,8 @@ def call_vectorised(function: Callable[..., Any], what: str, *arguments: Floats)
             f"The {what} returned the shape {values.shape} for arguments of the shape "
             f"{flat[0].shape}. It must return one value for each element."
         )
-    if (bad := np.isnan(values)).any():
-        where = listing(python_scalar(argument[bad.argmax()]) for argument in flat)
+    if np.isnan(values.min(initial=0)):
+        where = listing(python_scalar(argument[np.isnan(values).argmax()]) for argument in flat)
         raise WorkbenchError(
             f"The {what} returned NaN for the arguments ({where}). It must give a number for "
             "every outcome that the predictive allows, however unlikely."
