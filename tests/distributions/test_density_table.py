@@ -10,7 +10,7 @@ from workbench.distributions.density_table import DensityTable
 from workbench.distributions.derived import Exponentiated
 from workbench.distributions.weibull import Weibull
 from workbench.predictive.blocks import ModelDraws, RowBlock
-from workbench.predictive.cells import cell_probabilities
+from workbench.predictive.cells import cell_expectations
 from workbench.predictive.grid import quadrature_grid
 
 DRAWS = 300
@@ -80,5 +80,5 @@ def test_cells_have_scipys_probabilities(name, doubt):
     cuts = spread_points(frozen, stats.norm.cdf(np.linspace(-7, 7, 50)))
     exact = np.diff(frozen.cdf(cuts[3:-3, None]), axis=0, prepend=0, append=1)
     with np.errstate(all="ignore"):
-        found = cell_probabilities(dist, cuts, 3)
+        found = cell_expectations(dist, cuts, 3, np.tile(np.eye(45), (cuts.shape[1], 1, 1)))
     assert np.abs(found - exact.transpose(2, 0, 1)).sum(axis=1).max() < 2e-3

@@ -53,10 +53,11 @@ class DensityTable:
         self._factors, (draws, rows) = factors, shape
         columns = [*factors.parameters, factors.at_centre]
         self._means = np.empty((rows, len(columns), 1))
-        self._terms = np.ones((rows, len(columns) + 1, draws), np.float32)
+        self._terms = np.empty((rows, len(columns) + 1, draws), np.float32)
+        self._terms[:, -1] = 1
         for place, values in enumerate(columns):
             self._means[:, place] = mean = values.mean(axis=1, keepdims=True)
-            self._terms[:, place] = values - mean
+            np.subtract(values, mean, out=self._terms[:, place], casting="same_kind")
         self._sizes = np.maximum(self._terms.max(axis=2), -self._terms.min(axis=2))[..., None]
 
     @classmethod
@@ -85,17 +86,18 @@ class DensityTable:
         return total * scale * unit, error * scale * unit
 
     def integrate(self, y: Floats, weights: Floats) -> Floats:
-        """Each draw's Σ weight · density over the rules in y, which is rows × nodes × cells.
+        """Each draw's Σ weight · density over the points y, which are rows × points.
 
-        A rule's nodes have one weight, rows × cells. The result is rows × cells × draws.
+        ``weights`` holds several rules, rows × rules × points. The result is rows × rules × draws.
         """
-        left, scale, _ = self._left_factor(y.reshape(len(y), -1))
-        scale = np.where(weights[:, None] > 0, scale.reshape(y.shape) * weights[:, None], 0)
-        sums = np.empty((*weights.shape, self._terms.shape[2]))
-        single = scale.astype(np.float32).swapaxes(1, 2)[:, :, None]
+        left, scale, _ = self._left_factor(y)
+        weights = np.where(weights == 0, 0, weights * scale[:, None])
+        unit = np.abs(weights).max(axis=2, keepdims=True) + 1e-300
+        single = (weights / unit).astype(np.float32)
+        sums = np.empty((*weights.shape[:2], self._terms.shape[2]))
         for rows, table in self._tables(left):
-            by_cell = table.reshape(len(table), *y.shape[1:], -1).swapaxes(1, 2)
-            sums[rows] = (single[rows] @ by_cell)[:, :, 0]
+            sums[rows] = single[rows] @ table
+        sums *= unit
         if self._factors.by_draw is not None:
             sums *= self._factors.by_draw[:, None]
         return sums

@@ -39,7 +39,7 @@ _EXACT_COUNTS = 100  # Up to this many counts, evaluating each costs no more tha
 _MAX_COUNTS = 4 * GRID_NODES  # A ceiling on memory. Past it, one node stands for a run of counts.
 _SPLIT_ROUNDS, _SPLIT_CELLS = 10, 12  # Ten halvings place a narrow mode to 0.1% of its cell.
 _ROUNDED = 1e-5  # The most that single precision may move a log density, as a share of it or of 1.
-_PREDICTED = 5e-6  # The same for a knot's log density that is interpolated.
+_PREDICTED = 5e-6  # The same for an interpolated knot, as a share of its depth below the peak.
 _BULK = 4  # As measured: so many standard deviations out, a log scale interpolates better.
 _MIDPOINTS = (np.arange(GRID_NODES) + 0.5) / GRID_NODES
 
@@ -316,7 +316,7 @@ class _GridBuilder:
             typical = self._typical.log_density(y) + log_jacobian
             guess, error = interpolate_locally(x[::2], known - typical[::2], x[1::2])
             new[:] = guess + typical[1::2]
-            allowed = _PREDICTED * np.fmax(-new, 1)
+            allowed = _PREDICTED * np.fmax(known.max(axis=0) - new, 1)
             unknown = ~(error + ROUNDING * np.abs(typical[1::2]) < allowed)
         if (some := unknown.any(axis=1)).any():
             values = self._density(y[1::2][some], log_jacobian[1::2][some])

@@ -94,3 +94,13 @@ def test_an_action_on_a_flat_objective_has_no_monte_carlo_error_to_state():
     loss = wb.losses.custom(lambda a, y: (y**2 + a / 3) - a / 3, bounds=(0, 1))
     mcse = wb.decide(wb.Predictive.from_draws(y), loss).table.action_mcse
     assert (mcse.isna() | (mcse == 0)).all()
+
+
+def test_a_utility_of_a_loss_that_is_the_same_in_every_cell_is_that_loss():
+    """Each draw's cells must sum to 1 in double precision, or the utility would seem to fall."""
+    means = np.random.default_rng(0).normal(1e4, 1, (400, 3))
+    component = ModelComponent.of_distribution("m", Normal(means, np.ones((1, 1))))
+    loss = wb.losses.custom(lambda a, y: np.minimum(np.abs(a - y), 80), actions=[0, 1])
+    risk = wb.risk.utility(lambda gain: np.log(200 + gain))
+    table = wb.decide(wb.Predictive((component,), pd.RangeIndex(3), None), loss, risk=risk).table
+    assert list(table.objective) == approx([80] * 3)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -28,7 +28,7 @@ from workbench.distributions.derived import SimulatedOutcomes
 from workbench.parallel.threads import block_slices
 from workbench.predictive import summaries
 from workbench.predictive.blocks import ModelDraws, RowBlock
-from workbench.predictive.cells import cell_probabilities
+from workbench.predictive.cells import cell_expectations
 from workbench.predictive.grid import USUAL_TAILS, GridResolution, QuadratureGrid, quadrature_grid
 
 # Levels from 10⁻⁹ to 10⁻⁴, which carry the cells on from where the central ones stop, at 3.3 sd.
@@ -124,17 +124,23 @@ class GridEvaluator(evaluators.NumberEvaluator):
         sums = _cell_sums(chain([grid.weights[None]], (x * grid.weights for x in losses)), ends)
         mass, costs = sums[0], sums[1:] / np.where(sums[0] > 0, sums[0], 1)
         few = self.block.thin(most)
-        chances = [cell_probabilities(dist, cuts, outer) for dist in few.dists]
-        for p in chances:
-            p[mass == 0] = 0
-        totals = [np.maximum(np.ones((1, p.shape[1])) @ p, 1e-300) for p in chances]
+        possible = (mass > 0)[:, None]  # Each draw is taken given that the outcome is on the grid.
+
+        def mean_costs(dist: Any) -> Floats:
+            # The sums are in single precision, so what all the cells share is kept out of them.
+            middle = np.take_along_axis(costs, mass.argmax(axis=1)[None, :, None], axis=2)
+            values = np.hstack([possible, possible * (costs - middle).swapaxes(0, 1)])
+            total, *gaps = cell_expectations(dist, cuts, outer, values).transpose(1, 2, 0)
+            return np.asarray(middle.mT + gaps / np.maximum(total, 1e-300))
+
+        def as_classes(part: ModelDraws) -> ModelDraws:
+            p = cell_expectations(part.dist, cuts, outer, possible * np.eye(mass.shape[1]))
+            p = p / np.maximum(p.sum(axis=1, keepdims=True), 1e-300)
+            return replace(part, dist=ClassDistribution(p.transpose(2, 0, 1)))
+
         if self.risk is NEUTRAL:
-            means = (costs.swapaxes(0, 1) @ p / t for p, t in zip(chances, totals, strict=True))
-            return evaluators.mix_expected_losses(few, [x.transpose(1, 2, 0).copy() for x in means])
-        parts = tuple(
-            replace(part, dist=ClassDistribution((p / total).transpose(2, 0, 1)))
-            for part, p, total in zip(few.parts, chances, totals, strict=True)
-        )
+            return evaluators.mix_expected_losses(few, list(map(mean_costs, few.dists)))
+        parts = tuple(map(as_classes, few.parts))
         return evaluators.class_losses_by_draw(costs, replace(few, parts=parts), self.risk)
 
     def _weights_for_steps(self, actions: Floats, losses: Floats) -> Floats:

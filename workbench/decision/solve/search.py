@@ -21,6 +21,7 @@ _POLISH_STEPS = 12  # From about two nodes either side, to a hundredth of one.
 _COARSE_NODES = 128  # A judgement: too few only sends rows to the search on the whole grid.
 # Judgements: the tail of counts that a search merges, and how far that may move the objective.
 _MERGED_MASS, _TAIL_NODES, _MERGED_ERROR = 1e-6, 32, 1e-6
+_SPANNING_ROWS = 12  # A judgement: they try the loss on 36 outcomes, where one row tries 3.
 _FAR_ERROR = 3e-4  # As measured: the share of its rise that coarsening costs a plain objective.
 _WINDOW = np.arange(-4, 5)[:, None]  # The places of a scan that count as near its best.
 # Uneven, since a loss with a step gives a sawtooth, which even points can meet in phase.
@@ -143,12 +144,22 @@ def _thin_scan(objective: _Objective, even: Floats) -> Floats:
     action for three of the quantiles, and on every 8th for all of them.
     """
     outcomes = np.ascontiguousarray(objective.grid.quantiles((np.arange(24) + 0.5) / 24).T)
-    dips = np.full(len(outcomes), not objective.risk.convex)
-    for span in block_slices(len(outcomes) * objective.risk.convex, 4 * len(even)):
-        for actions, some in (even, outcomes[span, [0, 12, 23]]), (even[::8], outcomes[span]):
-            losses = objective.bound.take(span).value(actions[:, span].T, some.T[..., None])
+    dips, each = np.full(len(outcomes), not objective.risk.convex), np.arange(len(outcomes))
+
+    def is_convex(rows: Ints) -> Bools:
+        found, bound, own = np.ones(len(rows), bool), objective.bound.take(rows), outcomes[rows]
+        for actions, some in (even[:, rows], own[:, [0, 12, 23]]), (even[::8, rows], own):
+            losses = bound.value(actions.T, some.T[..., None])
             rounding = 1e-12 * np.abs(losses[..., [0, -1]]).sum(axis=-1, keepdims=True)
-            dips[span] |= ~(np.diff(losses, 2) >= -rounding).all(axis=(0, 2))
+            found &= (np.diff(losses, 2) >= -rounding).all(axis=(0, 2))
+        return found
+
+    # Where all rows have one loss, a few that span their outcomes speak for the others.
+    alike = not objective.bound.parameters and (even[[0, -1]] == even[[0, -1], :1]).all()
+    few = outcomes[:, 12].argsort()[np.unique(np.linspace(0, each[-1], _SPANNING_ROWS, dtype=int))]
+    if objective.risk.convex and not (alike and is_convex(np.sort(few)).all()):
+        for span in block_slices(len(outcomes), 4 * len(even)):
+            dips[span] = ~is_convex(each[span])
     best = np.zeros((3, len(outcomes)), int)
     if len(rows := np.flatnonzero(dips)):
         grid = QuadratureGrid(outcomes, np.full(outcomes.shape, 1 / 24))
