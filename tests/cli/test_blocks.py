@@ -263,3 +263,29 @@ def test_a_hand_written_model_reads_a_file_without_its_code(run, tmp_path):
         wanted.action.fillna("abstain")
     )
     assert "range of 'x'" in " ".join(printed.split())
+
+
+@pytest.mark.slow
+def test_booleans_numbered_groups_and_fixed_columns_are_read_as_in_python(run, tmp_path):
+    def coded(frame):
+        return frame.assign(on=frame.kind == "a", shop=frame.shop.str[1].astype(int) + 10, rate=2.0)
+
+    def sales(data):
+        with pm.Model() as model:
+            shop = pm.Normal("a", shape=6)[pm.Data("i", pd.factorize(data.shop, sort=True)[0])]
+            mean = shop + pm.Normal("b") * pm.Data("on", data.on * 1.0) + pm.Data("rate", 2.0)
+            pm.Normal("sold", mean, 3, observed=data.sold)
+        return model
+
+    study = wb.fit({"m": sales}, coded(rows(100, 1)), **QUICK)
+    ensemble = wb.compare(study, criteria="aic", progress=False).average({"m": 1})
+    (policy := ensemble.policy(wb.losses.squared())).save(tmp_path / "saved.nc", assess=False)
+    loaded, new = load(tmp_path / "saved.nc"), coded(rows(ROWS, 2))
+    assert "input-ignored" not in compare(run, loaded, new)
+    new.loc[150, "rate"] = 3
+    assert "input-ignored" in compare(run, loaded, new)
+    np.testing.assert_allclose(pd.read_csv("50.csv").action, policy.decide(new).table.action)
+    for row, cause in (("9,True", "is 9 in row 3.*decide in Python"), ("10,2", "hold numbers")):
+        (tmp_path / "bad.csv").write_text(f"shop,on\n10,FALSE\n{row}")
+        code, _, error = run(loaded, "bad.csv")
+        assert code == 1 and re.search(cause, error)

@@ -42,15 +42,22 @@ def program(manifest, model="mine"):
 
 
 def test_a_new_process_decides_without_the_heavy_libraries(policy, path):
-    code = f"""
+    """In Python, and by the command, both at once and in blocks."""
+    pd.concat([NEW] * 30).to_csv(path.with_name("new.csv"), index=False)
+    code = """
 import sys, pandas, workbench
-print(*workbench.load(sys.argv[1]).decide(pandas.DataFrame({NEW.to_dict("list")})).table.action)
+from workbench.cli import main, table_files
+for table_files.BLOCK_ROWS in (100, 50):
+    assert main(["decide", "policy.nc", "new.csv", "--out", "out.csv"]) == 0
+print(*workbench.load("policy.nc").decide(pandas.read_csv("new.csv")[:2]).table.action)
 print(*sys.modules)"""
     run = subprocess.run(
-        [sys.executable, "-c", code, path], capture_output=True, check=True, text=True
+        [sys.executable, "-c", code], capture_output=True, check=True, cwd=path.parent, text=True
     )
-    actions, modules = map(str.split, run.stdout.splitlines())
-    assert list(map(float, actions)) == approx(list(policy.decide(NEW).table.action), rel=1e-12)
+    actions, modules = map(str.split, run.stdout.splitlines()[-2:])
+    expected = approx(list(policy.decide(NEW).table.action), rel=1e-12)
+    assert list(map(float, actions)) == expected
+    assert list(pd.read_csv(path.with_name("out.csv")).action[-2:]) == expected
     assert HEAVY.isdisjoint(modules)
 
 

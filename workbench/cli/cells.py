@@ -37,6 +37,13 @@ class TextColumn:
         """Whether at least half the cells look like numbers, as even ``$1,200`` does."""
         return self.is_numeric() or self._numeric_text().str.fullmatch(_LIKE_A_NUMBER).mean() >= 0.5
 
+    def to_inputs(self) -> pd.Series:
+        """As ``to_numbers``, but a column of only true and false is read as 1 and 0."""
+        words = self.text.str.lower()
+        words = words[~words.isin(MISSING_MARKS)]
+        is_boolean = words.isin(["true", "false"]).all()
+        return (words == "true").astype(int) if is_boolean else self.to_numbers()
+
     def to_numbers(self, cure: str = "") -> pd.Series:
         """The cells as numbers, refusing any other text. ``cure`` adds advice to the error."""
         values, mark = self._numeric_text(), self.dialect.decimal

@@ -8,14 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 import workbench as wb
-from workbench.cli import new_rows, table_files
-from workbench.cli.new_rows import fit_inputs, read_rows_to_decide
+from workbench.cli import table_files
+from workbench.cli.new_rows import fit_inputs, read_rows_to_decide, reword_cures
 from workbench.cli.outputs import check_outputs, exit_code, print_remark, write_decisions
 from workbench.cli.table_files import Dialect
 from workbench.core.errors import WorkbenchError
 from workbench.decision.blocks.spill import Spill
 from workbench.decision.losses.risk_measures import TotalCVaR
-from workbench.decision.policy.complete_rows import CURE
 from workbench.decision.policy.rules import Missing
 from workbench.display.result import Result
 from workbench.parallel.progress import progress_display
@@ -56,10 +55,8 @@ def run(options: Namespace) -> int:
         test = options.test and study_policy.read_test_rows(options.test, dialect, saved, missing)
         comparison, average = study_policy.compare_for_average(options, saved)
         policy = comparison.average(average).policy(loss, missing=missing, **rules)
-    try:
+    with reword_cures():
         decisions, tables = _decide(policy, new, fits, missing, options.progress)
-    except WorkbenchError as error:
-        raise WorkbenchError(str(error).replace(CURE, new_rows.CURE)) from None
     if options.report:  # First, so that test rows that are refused leave every file as it was.
         comparison.report(options.report, policy=policy, test=test)
     if options.out:

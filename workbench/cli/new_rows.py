@@ -1,14 +1,16 @@
 """Read the rows to decide, in blocks, with the columns that the saved fits need."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from workbench.backends.standalone.hand_written import CodelessFit
-from workbench.cli.cells import mask_missing_marks
+from workbench.cli.cells import mask_missing_marks, match_header
 from workbench.cli.rows import (
     InputLevels,
     convert_new_rows,
@@ -20,9 +22,10 @@ from workbench.cli.table_files import Dialect, read_blocks
 from workbench.core.errors import WorkbenchError
 from workbench.decision.blocks.spill import Spill
 from workbench.decision.interventions.settings import Interventions
+from workbench.decision.policy import complete_rows
 from workbench.decision.policy.rules import Missing
 from workbench.parallel.progress import ProgressDisplay
-from workbench.predictive.recodings import LabelRecoding, NumericRecoding
+from workbench.predictive.recodings import LabelRecoding, NumericRecoding, Recoding
 from workbench.workflow.policy_blocks import FitInputs
 from workbench_models.formulas.expansion import Formula
 from workbench_models.states import recipe_from
@@ -33,7 +36,7 @@ CURE = "To abstain on the rows that lack an input, give --missing abstain."
 def fit_inputs(fit: Any) -> FitInputs:
     """What a loaded fit reads. No other function asks a fit anything about new rows."""
     if isinstance(fit, CodelessFit):
-        return FitInputs(_recoded_levels(fit), (), fit.ranges)
+        return FitInputs(_recoded_levels(fit), (), fit.ranges, [*map(str, fit.held_fixed.values)])
     if own := getattr(fit, "submodel", None):
         trials, read = [own.trials] * isinstance(own.trials, str), own.predictors
         levels = _formula_levels([(read.formula, own.learnt)], trials)
@@ -64,11 +67,12 @@ def read_rows_to_decide(
     if interventions is not None:
         levels = {name: x for name, x in levels.items() if name not in interventions.columns}
         levels = dict.fromkeys(map(str, interventions.sources)) | levels
+    fixed = {name for fit in fits for name in fit.held_fixed if name not in levels}
 
     def show(share: float) -> None:
         display.show("Reading", share, f"{share:.0%}" if share < 1 else "done")
 
-    with name_file(path):
+    with name_file(path), reword_cures():
         typed, blocks = read_blocks(path, dialect, list(levels), show), Spill[pd.DataFrame]()
         remark_on_new_rows(path, typed, dialect, levels)
         for table in display.track("Checking", typed) if len(typed) > 1 else typed:
@@ -78,8 +82,22 @@ def read_rows_to_decide(
                     marked = {n: mask_missing_marks(new[n], x) for n, x in levels.items() if x}
                     new = new.assign(**marked)
                 _check_rows(new.dropna() if missing == "abstain" else new, fits, interventions)
+            for name in fixed.intersection(match_header(table, fixed)):
+                with suppress(WorkbenchError):  # As in Python, only numbers are compared.
+                    new[name] = convert_new_rows(table, dialect, {name: None})[name]
             blocks.append(new)
     return typed, blocks
+
+
+@contextmanager
+def reword_cures() -> Iterator[None]:
+    """The library's errors name Python's arguments. Say what a command's user can do instead."""
+    try:
+        yield
+    except WorkbenchError as error:
+        message = re.sub(r", or pass \{[^{}]*: values\}", "", str(error))
+        message = message.replace("say so with new_groups", "decide in Python with new_groups")
+        raise WorkbenchError(message.replace(complete_rows.CURE, CURE)) from None
 
 
 def _check_rows(
@@ -122,11 +140,16 @@ def _recoded_levels(fit: CodelessFit) -> InputLevels:
                 )
             named = [x for x in own if x.column in labels]
             for x in named or own or [NumericRecoding(labels[-1])]:
-                known = (
-                    [k for k in x.codes if k is not None] if isinstance(x, LabelRecoding) else None
-                )
-                found.append({str(x.column): known})
+                found.append({str(x.column): _text_labels(x)})
     return _join_levels(found)
+
+
+def _text_labels(recoding: Recoding) -> list[Hashable] | None:
+    """A recoding's labels, or None if they are numbers or booleans, which no text would match."""
+    codes = recoding.codes if isinstance(recoding, LabelRecoding) else ()
+    known = [label for label in codes if label is not None]
+    # Past 2⁵³, one number could be rounded to another group's.
+    return None if all(isinstance(x, Real) and abs(x) < 2**53 for x in known) else known
 
 
 def _formula_levels(formulas: Iterable[tuple[Formula, Any]], numbers: Iterable[str]) -> InputLevels:

@@ -108,7 +108,7 @@ def convert_new_rows(typed: pd.DataFrame, dialect: Dialect, levels: InputLevels)
         column = decimals_as_floats(table[name]) if known is None else table[name]
         if is_text(column):
             cells = TextColumn(column, dialect)
-            column = cells.to_numbers() if known is None else cells.to_labels(known)
+            column = cells.to_inputs() if known is None else cells.to_labels(known)
         columns[name] = mask_na_values(column, dialect)
     return pd.DataFrame(columns, typed.index)
 

@@ -29,11 +29,13 @@ class FitInputs:
         levels: Each column's known labels, or None for numbers.
         groups: Each set of columns whose new labels are numbered in the order of their rows.
         ranges: Gives some rows' numbers with their training ranges, and refuses bad rows.
+        held_fixed: The columns that it ignores, and warns of if the rows have other values.
     """
 
     levels: Mapping[str, list[Hashable] | None]
     groups: Collection[tuple[str, ...]]
     ranges: Callable[[pd.DataFrame], Ranges]
+    held_fixed: Collection[str] = ()
 
 
 def decide_in_blocks(
