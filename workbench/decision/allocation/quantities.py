@@ -1,6 +1,6 @@
 """What rows whose action is a number would take, and what that would cost, at any price."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -53,6 +53,14 @@ class Quantities:
             ):
                 found[:, rows[own]] = quantity, values.objective[0]
         return self._found.setdefault(price, found)
+
+    def near(self, price: float) -> "Quantities":
+        """The same, remembering only a price that was tried and the nearest on each side of it."""
+        tried = sorted(self._found)
+        place = tried.index(price)
+        return replace(
+            self, _found={p: self._found[p] for p in tried[max(place - 1, 0) : place + 2]}
+        )
 
     def objectives(self, quantities: Floats) -> Floats:
         """The objective of any number of quantities × rows."""

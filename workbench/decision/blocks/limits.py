@@ -40,6 +40,7 @@ type Predictives = Callable[[str], Iterator[Predictive]]
 # Costs are rounded to 13 digits, so that identical rows tie wherever they lie in their blocks.
 _STEPS = 2.0**44
 _NEARBY = np.array([[-2], [-1], [1], [2]])  # As the search in memory tries for a large batch.
+_UNSAVED: Any = None  # On disk in place of a problem, which holds the models and is made again.
 _NO_P_BEST = Finding(
     "p-best-unknown",
     "note",
@@ -103,15 +104,14 @@ class LimitedBlocks:
         rules = replace(self._rules, capacity=dict.fromkeys(self._caps, 1.0), budget=budget)
         batch = choose_alone(predictive, self._loss, rules, actions_only=True)
         solution = batch.solution
-        unsaved: Any = None  # In place of the problem, which holds the models and is made again.
         fraction, exponent = np.frexp(solution.allowed_costs())
         costs, uses = np.ldexp(np.rint(fraction * _STEPS) / _STEPS, exponent), batch.limits.uses
         uses = np.zeros((1, costs.shape[1]), bool) if uses is None else uses
         self._options.append(BlockOptions(costs, uses, solution.chosen_option))
         own = budget and budgets.options_at_price(solution, batch.limits)
         if isinstance(own, Quantities):
-            self._quantities.append(Quantities(unsaved, own.per_unit, own.costs, own.whole))
-        self._alone.append(replace(batch, solution=replace(solution, problem=unsaved)))
+            self._quantities.append(Quantities(_UNSAVED, own.per_unit, own.costs, own.whole))
+        self._alone.append(replace(batch, solution=replace(solution, problem=_UNSAVED)))
         return batch
 
     def _problem(self, predictive: Predictive) -> DecisionProblem:
@@ -139,8 +139,12 @@ class LimitedBlocks:
             display.show("Pricing", 1 - 0.9 ** next(tries), f"trying {price:.6g}")
             if not solution.has_quantities:
                 return self._options
-            pairs = zip(quantities(), self._options, strict=True)
-            return Spill(BlockOptions(*own(price), block.option) for own, block in pairs)
+            priced, kept = Spill[BlockOptions](), Spill[Quantities]()
+            for own, block in zip(quantities(), self._options, strict=True):
+                priced.append(BlockOptions(*own(price), block.option))
+                kept.append(replace(own.near(price), problem=_UNSAVED))
+            self._quantities = kept
+            return priced
 
         relaxed, under, over = relax_blocks(options, caps, total, asked)
         places = budgets.worth_of_a_place(
