@@ -1,5 +1,6 @@
 """Files written in each format still open, and give the same numbers. Never remake them."""
 
+import inspect
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import special
 from small_models import ROWS, line
 
 import workbench as wb
+from workbench.backends.standalone.storage import ALL_STEPS
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / f"format_{version}" for version in (1, 2))
 NEW = pd.DataFrame({"x": [-1.0, 0.0, 1.0, 2.0, 30.0], "g": list("abcab")})
@@ -76,3 +78,55 @@ def test_a_selected_submodel_in_format_2_needs_only_its_own_columns():
     """It was made from counts with the mean n exp(x / 2 + [g is c] − 1), which here is 16.5."""
     decisions = wb.load(FORMAT_2 / "selected.nc").decide(NEW[2:3].assign(n=10))
     assert decisions.table["action"].item() == approx(15.483002)  # As it was saved.
+
+
+def test_programs_in_format_1_predict_from_their_stored_draws():
+    path, x = FORMAT_1 / "programs.nc", NEW["x"].to_numpy()[:3]
+    with xr.open_datatree(path) as tree:
+        groups, bent = (tree[f"models/{name}/posterior"].mean(["chain", "draw"]).load() for name in ("groups", "bent"))
+    intercept, slope = groups["coefficient"].values
+    means = intercept + slope * x + groups["g_effect"].values
+    means += bent["u"].values + bent["b"].values * np.tanh(x / 2)
+    policy, unseen = wb.load(path), pd.DataFrame({"x": [0.5], "g": ["new"]})
+    assert list(policy.decide(NEW[:3]).table["action"]) == approx(list(means / 2))
+    as_saved = 0.88764305
+    assert policy.decide(unseen, new_groups=["g"]).table["action"][0] == approx(as_saved)
+
+
+# The keywords that saved programs give each step, which must never change.
+STEP_KEYWORDS = """
+    draws.by_numpy name
+    draws.draw function ndims dtype batched
+    elementwise.cast dtype
+    elementwise.fold function
+    elementwise.promote function positions dtype
+    operations.broadcast lead
+    linear_algebra.solve_triangular lower b_ndim
+    operations.check error message
+    operations.split axis
+    operations.check_points ndim batched
+    operations.if_else yes no
+    operations.index places lead
+    operations.join axis batched
+    operations.make_vector dtype batched
+    operations.reshape lead
+    operations.reduce_axes function axes dtype
+    operations.shape lead axes
+    call_program program
+    operations.shuffle_axes order at
+    operations.update places how dtype batched
+    likelihoods.read_distribution construct
+    likelihoods.classes name
+    likelihoods.numbers name first
+    likelihoods.exponentiated base
+    likelihoods.bounded base lower censored
+    likelihoods.mixture components weights
+    draw_by_program program rngs draws
+"""
+
+
+def test_the_steps_of_saved_programs_keep_their_keywords():
+    for name, *keywords in map(str.split, STEP_KEYWORDS.strip().splitlines()):
+        parameters = inspect.signature(ALL_STEPS[name]).parameters.values()
+        needed = {x.name for x in parameters if x.kind == x.KEYWORD_ONLY and x.default is x.empty}
+        assert needed == set(keywords), name

@@ -212,7 +212,7 @@ class _GridBuilder:
 
         def interpolate(y: Floats, logs: Floats, stride: int) -> Floats:
             some, each = (thinned, runs) if stride > 1 else (slice(None), 1)
-            logs = _spline_by_row(self.axis.coordinate(y), logs, wanted[some])
+            logs = _spline_by_row(self.axis.coordinate(y), logs, wanted[some], trial=stride > 1)
             return self._exp(logs, widths[some] * each)
 
         weights = self._refine(lambda u: (self._counts(u), np.zeros(1)), interpolate)
@@ -389,11 +389,14 @@ def _spline_matrix(knots: int) -> Floats:
     return np.asarray(make_interp_spline(np.linspace(0, 1, knots), np.eye(knots), k=5)(_MIDPOINTS))
 
 
-def _spline_by_row(knots: Floats, logs: Floats, wanted: Floats) -> Floats:
-    """Interpolate each row alone: its knots are rounded to counts, so are uneven and may repeat."""
+def _spline_by_row(knots: Floats, logs: Floats, wanted: Floats, *, trial: bool) -> Floats:
+    """Interpolate each row alone: its knots are rounded to counts, so are uneven and may repeat.
+
+    A ``trial`` takes local polynomials, which are quicker, and a little less exact in the tail.
+    """
     from scipy.interpolate import make_interp_spline
 
-    result, _ = interpolate_locally(knots, logs, wanted)
+    result = interpolate_locally(knots, logs, wanted)[0] if trial else np.full_like(wanted, np.nan)
     for row in np.flatnonzero(np.isnan(result[0])):
         x, kept = np.unique(knots[:, row], return_index=True)
         spline = make_interp_spline(x, logs[kept, row], k=min(5, len(x) - 1), check_finite=False)

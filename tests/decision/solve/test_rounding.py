@@ -34,7 +34,7 @@ def rounded(monkeypatch):
 
 
 def predict(x, shift=0.0, spread=1.0):
-    """A predictive, and its draws. The log odds are a + b x, with ``shift`` added and taken away."""
+    """A predictive and its draws. The log odds are a + b x, with a shift added and taken away."""
     with pm.Model() as model:
         a, b = spread * pm.Normal("a"), 1 + spread * pm.Normal("b")
         odds = (a - b * shift) + b * pm.Data("x", X[:9] + shift)

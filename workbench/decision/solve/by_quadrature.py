@@ -43,6 +43,7 @@ class GridEvaluator(evaluators.NumberEvaluator):
     resolution: GridResolution = USUAL_TAILS
     # The best action is checked, and then reported: the values of the last actions are kept.
     _last: dict[tuple[object, ...], ObjectiveValues] = field(default_factory=dict, init=False)
+    _last_costs: dict[tuple[object, ...], Floats] = field(default_factory=dict, init=False)
 
     @property
     def grid(self) -> QuadratureGrid:
@@ -56,7 +57,10 @@ class GridEvaluator(evaluators.NumberEvaluator):
 
     def costs(self, actions: Floats) -> Floats:
         """The loss of the actions at each point of the quadrature grid: actions × rows × points."""
-        return self.bound.value(actions[..., None], self.grid.values)
+        if (key := (actions.shape, actions.tobytes())) not in self._last_costs:
+            self._last_costs.clear()
+            self._last_costs[key] = self.bound.value(actions[..., None], self.grid.values)
+        return self._last_costs[key]
 
     def objectives(self, actions: Floats) -> ObjectiveValues:
         """By ``_integrate``, on as many actions at a time as fit in the cache."""
