@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 from model_kinds import with_any_draws
+from pytensor.compile.mode import Mode
 from pytest import approx
 from scipy import special
 
@@ -34,7 +36,7 @@ def rounded(monkeypatch):
 
 
 def predict(x, shift=0.0, spread=1.0):
-    """A predictive, and its draws. The log odds are a + b x, with ``shift`` added and taken away."""
+    """A predictive, and its draws. The log odds are a + b x, with ``shift`` added and removed."""
     with pm.Model() as model:
         a, b = spread * pm.Normal("a"), 1 + spread * pm.Normal("b")
         odds = (a - b * shift) + b * pm.Data("x", X[:9] + shift)
@@ -79,3 +81,30 @@ def test_a_tie_and_a_cap_are_settled_as_in_a_small_batch(rounded):
     assert set(decide(predictive, 1 / p[:, 0].mean() - 1).action) == {"treat"}
     capped = decide(predictive, capacity={"treat": 7})
     assert list(np.flatnonzero(capped.action == "treat")) == list(range(7)) and not rounded
+
+
+DATE = 1.7e9  # In seconds, which single precision rounds to 128.
+DATES, sigmoid = DATE + 3e3 * X, pm.math.sigmoid
+GRAPHS = {
+    "a change point": (lambda a, b, x: sigmoid(pt.switch(x > pt.round(b), a, -a)), 1 + X / 1e9),
+    "a rise at a date": (lambda a, b, x: sigmoid(a + sigmoid((x - (DATE + 1e4 * b)) / 20)), DATES),
+    "the date last": (lambda a, b, x: sigmoid(a + sigmoid((x - 1e4 * b - DATE) / 20)), DATES),
+    "an input's step": (lambda a, b, x: sigmoid(a + (b > 0.7) * 3.0 * pt.floor(x)), 1 + X / 1e9),
+    "draws passed through": (lambda a, b, x: pt.switch(x > 0, sigmoid(a), sigmoid(b)), X),
+    "squares that underflow": (lambda a, b, x: sigmoid(a + b + x), 5 * X - 50),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("probability", "x"), GRAPHS.values(), ids=GRAPHS)
+def test_rounding_that_a_few_draws_would_not_show(probability, x):
+    """The expected draws are PyTensor's own."""
+    with pm.Model() as model:
+        p = probability(pm.Normal("a"), pm.Normal("b"), pm.Data("x", x[:9]))
+        pm.Bernoulli("y", p, observed=np.arange(9) % 2)
+    fit = with_any_draws(model, DRAWS)
+    table = decide(fit.predict(pd.DataFrame({"x": x})))
+    a, b = map(pt.as_tensor, fit.sample.theta.T[..., None])
+    p = probability(a, b, pt.as_tensor(x)).eval(mode=Mode("py", None))
+    wanted = np.minimum(1 - p.mean(axis=0), 3 * p.mean(axis=0))
+    assert table.expected_loss.to_numpy() == approx(wanted, rel=2e-6, abs=0)
+    assert np.isclose(table.mcse, 4 * p.std(axis=0) / DRAWS**0.5, rtol=1e-5, atol=0).mean() > 0.95

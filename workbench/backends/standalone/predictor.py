@@ -57,10 +57,9 @@ class BoundPredictor:
 
     @cached_property
     def in_single_precision(self) -> SinglePrecision | None:
-        """The same ``parameters``, if they are one probability for each draw and row."""
-        if is_bernoulli(self.distribution) and all(self.parameters.program.batched):
-            return SinglePrecision(self.parameters, self.draws)
-        return None
+        """The same ``parameters``, if they are one probability that can safely be rounded."""
+        rounded = SinglePrecision(self.parameters, self.draws)
+        return rounded if is_bernoulli(self.distribution) and rounded.is_sound else None
 
 
 @dataclass(frozen=True, eq=False)

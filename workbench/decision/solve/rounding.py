@@ -18,6 +18,7 @@ _SAFETY = 4  # A judgement: how many times the largest error that was seen any d
 # Judgements: the most that a draw's error may be, as a share of the rarer class's probability, and
 # of the Monte Carlo error. The mean's error is far smaller still.
 _OF_PROBABILITY, _OF_MCSE = 4e-5, 0.05
+_LEAST_VARIANCE = 1e-30  # Squares underflow at 1e-38, and this leaves them their digits.
 _CLEARANCE = 1000  # As measured: a margin of so many errors is right to 1 part in 10,000.
 
 
@@ -68,6 +69,7 @@ class RoundedBlock:
         """
         rarer = np.minimum(means, 1 - means)
         allowed = np.minimum(_OF_PROBABILITY * rarer, _OF_MCSE * np.sqrt(variances))
+        allowed[variances < _LEAST_VARIANCE] = 0
         overall, error = self.block.average_models(means), self.block.average_models(self.errors)
         is_near = (
             (np.abs(ends - overall) <= _CLEARANCE * error).reshape(-1, len(overall)).any(axis=0)

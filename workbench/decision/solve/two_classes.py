@@ -188,7 +188,7 @@ def summarise(
         rounded = RoundedBlock.of(predictive, rows[at], rounds)
         block, own = rounded.block, options[:, at]
         values = [dist.p_second for dist in block.dists]
-        moments = np.array(list(map(mean_with_variance, values, block.parts, components)))
+        moments = np.array(list(map(mean_with_variance, values, block.parts, components)), float)
         means, variances = rounded.centres + moments[:, 0], moments[:, 1]
         objectives = free[:, at] + slopes[:, at] * block.average_models(means)
         own[0] = objectives.argmin(axis=0) if first is None else first[at]
