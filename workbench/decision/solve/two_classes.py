@@ -202,7 +202,7 @@ def summarise(
         starts = np.cumsum(list(map(len, blocks)))[:-1]
         for at in np.split(each, starts[1::2] if rounds else starts):  # Two take the same memory.
             found.append(summarise_block(at, first, rounds))
-            rounds &= found[-1][-1].mean() < _MOST_REDONE
+            rounds &= bool(found[-1][-1].mean() < _MOST_REDONE)
         *fields, doubtful = (np.concatenate(x, axis=-1) for x in zip(*found, strict=True))
         for at in map(np.array, batched(each[doubtful], len(blocks[0]))):
             for field, exact in zip(fields, summarise_block(at, first, False), strict=False):
