@@ -83,7 +83,10 @@ def test_a_selected_submodel_in_format_2_needs_only_its_own_columns():
 def test_programs_in_format_1_predict_from_their_stored_draws():
     path, x = FORMAT_1 / "programs.nc", NEW["x"].to_numpy()[:3]
     with xr.open_datatree(path) as tree:
-        groups, bent = (tree[f"models/{name}/posterior"].mean(["chain", "draw"]).load() for name in ("groups", "bent"))
+        groups, bent = (
+            tree[f"models/{name}/posterior"].mean(["chain", "draw"]).load()
+            for name in ("groups", "bent")
+        )
     intercept, slope = groups["coefficient"].values
     means = intercept + slope * x + groups["g_effect"].values
     means += bent["u"].values + bent["b"].values * np.tanh(x / 2)

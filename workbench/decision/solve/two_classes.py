@@ -188,7 +188,7 @@ def summarise(
         rounded = RoundedBlock.of(predictive, rows[at], rounds)
         block, own = rounded.block, options[:, at]
         values = [dist.p_second for dist in block.dists]
-        moments = np.array(list(map(mean_with_variance, values, block.parts, components)))
+        moments = np.array(list(map(mean_with_variance, values, block.parts, components)), float)
         means, variances = rounded.centres + moments[:, 0], moments[:, 1]
         objectives = free[:, at] + slopes[:, at] * block.average_models(means)
         own[0] = objectives.argmin(axis=0) if first is None else first[at]
@@ -202,7 +202,7 @@ def summarise(
         starts = np.cumsum(list(map(len, blocks)))[:-1]
         for at in np.split(each, starts[1::2] if rounds else starts):  # Two take the same memory.
             found.append(summarise_block(at, first, rounds))
-            rounds &= found[-1][-1].mean() < _MOST_REDONE
+            rounds &= bool(found[-1][-1].mean() < _MOST_REDONE)
         *fields, doubtful = (np.concatenate(x, axis=-1) for x in zip(*found, strict=True))
         for at in map(np.array, batched(each[doubtful], len(blocks[0]))):
             for field, exact in zip(fields, summarise_block(at, first, False), strict=False):
