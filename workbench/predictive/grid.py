@@ -289,12 +289,13 @@ class _GridBuilder:
         """
         y, log_jacobian = place(np.linspace(0, 1, _KNOTS[self.depth.skipped])[:, None])
         logs = np.log(self._density(y, log_jacobian) + self.depth.floor)
+        enough = _CONVERGED / 4 if self.whole else _CONVERGED  # Trials of counts are rougher.
         known, done, result = (y, logs), np.zeros(y.shape[1], bool), None
         for count in _KNOTS[self.depth.skipped + 1 :]:
             y, log_jacobian = np.broadcast_arrays(*place(np.linspace(0, 1, count)[:, None]))
             logs, stride = self._fill_between(y, log_jacobian, logs), max(1, 512 // (count - 1))
             change = np.abs(interpolate(y, logs, stride) - interpolate(*known, stride)).sum(axis=0)
-            if (steady := (change < _CONVERGED) & ~done).any():
+            if (steady := (change < enough) & ~done).any():
                 weights = interpolate(y, logs, 1)
                 result = weights if result is None else np.where(done, result, weights)
                 done |= steady & (np.abs(np.ones(len(weights)) @ weights - 1) < _CONVERGED)

@@ -9,7 +9,7 @@ from scipy import stats
 import workbench as wb
 from workbench.decision.losses.risk_measures import NEUTRAL
 from workbench.decision.solve.search import search_action
-from workbench.distributions.closed_form import Normal
+from workbench.distributions.closed_form import NegativeBinomial, Normal
 from workbench.predictive.blocks import ModelComponent
 from workbench.predictive.grid import quadrature_grid
 
@@ -104,3 +104,14 @@ def test_a_utility_of_a_loss_that_is_the_same_in_every_cell_is_that_loss():
     risk = wb.risk.utility(lambda gain: np.log(200 + gain))
     table = wb.decide(wb.Predictive((component,), pd.RangeIndex(3), None), loss, risk=risk).table
     assert list(table.objective) == approx([80] * 3)
+
+
+def test_a_loss_in_the_far_tail_of_counts_is_scipys_sum():
+    rng, y = np.random.default_rng(0), np.arange(101, 1500)
+    n, doubt = np.exp(rng.normal(0, 0.2, (2, 400, 1)))
+    p = n / (n + np.linspace(6, 12, 7) * doubt)
+    component = ModelComponent.of_distribution("m", NegativeBinomial(n, p))
+    loss = wb.losses.custom(lambda a, y: np.maximum(y - 100, 0), actions=[0])
+    found = wb.decide(wb.Predictive((component,), pd.RangeIndex(7), None), loss).table.expected_loss
+    exact = [stats.nbinom.pmf(y, n, own[:, None]).mean(axis=0) @ (y - 100) for own in p.T]
+    assert list(found) == approx(exact, rel=1e-4)
