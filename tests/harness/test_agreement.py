@@ -25,7 +25,9 @@ def test_the_grammar_has_every_likelihood():
 
 # Between them: a censored and a truncated family, a mixture, recoded groups, missing outcomes, and
 # plain arrays in a CustomDist.
-@pytest.mark.parametrize("seed", [6, 24, 71, 113, 157, 193])
+@pytest.mark.parametrize(
+    "seed", [6, 24, *(pytest.param(x, marks=pytest.mark.slow) for x in (71, 113, 157, 193))]
+)
 def test_density_gradient_scores_simulation_and_predictions_agree(seed):
     results = run_checks(seed, UNSAMPLED_CHECKS)
     assert [result for _, result, _ in results] == ["agrees"] * 5, results

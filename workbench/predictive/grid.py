@@ -212,7 +212,7 @@ class _GridBuilder:
 
         def interpolate(y: Floats, logs: Floats, stride: int) -> Floats:
             some, each = (thinned, runs) if stride > 1 else (slice(None), 1)
-            logs = _spline_by_row(self.axis.coordinate(y), logs, wanted[some], trial=stride > 1)
+            logs = _spline_by_row(self.axis.coordinate(y), logs, wanted[some])
             return self._exp(logs, widths[some] * each)
 
         weights = self._refine(lambda u: (self._counts(u), np.zeros(1)), interpolate)
@@ -289,7 +289,7 @@ class _GridBuilder:
         """
         y, log_jacobian = place(np.linspace(0, 1, _KNOTS[self.depth.skipped])[:, None])
         logs = np.log(self._density(y, log_jacobian) + self.depth.floor)
-        enough = _CONVERGED / 4 if self.whole else _CONVERGED  # Trials of counts are rougher.
+        enough = _CONVERGED / 4 if self.whole else _CONVERGED  # Counts interpolate less well.
         known, done, result = (y, logs), np.zeros(y.shape[1], bool), None
         for count in _KNOTS[self.depth.skipped + 1 :]:
             y, log_jacobian = np.broadcast_arrays(*place(np.linspace(0, 1, count)[:, None]))
@@ -390,14 +390,11 @@ def _spline_matrix(knots: int) -> Floats:
     return np.asarray(make_interp_spline(np.linspace(0, 1, knots), np.eye(knots), k=5)(_MIDPOINTS))
 
 
-def _spline_by_row(knots: Floats, logs: Floats, wanted: Floats, *, trial: bool) -> Floats:
-    """Interpolate each row alone: its knots are rounded to counts, so are uneven and may repeat.
-
-    A ``trial`` takes local polynomials, which are quicker, and a little less exact in the tail.
-    """
+def _spline_by_row(knots: Floats, logs: Floats, wanted: Floats) -> Floats:
+    """Interpolate each row alone: its knots are rounded to counts, so are uneven and may repeat."""
     from scipy.interpolate import make_interp_spline
 
-    result = interpolate_locally(knots, logs, wanted)[0] if trial else np.full_like(wanted, np.nan)
+    result, _ = interpolate_locally(knots, logs, wanted)
     for row in np.flatnonzero(np.isnan(result[0])):
         x, kept = np.unique(knots[:, row], return_index=True)
         spline = make_interp_spline(x, logs[kept, row], k=min(5, len(x) - 1), check_finite=False)
