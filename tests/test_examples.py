@@ -26,7 +26,13 @@ def test_a_pages_examples_run_without_warnings(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(x, id=x.name, marks=[pytest.mark.longest] * (x.name[0] in "459"))
+        for x in sorted(ROOT.glob("notebooks/*.ipynb"))
+    ],
+)
 def test_a_notebook_runs_and_writes_nothing_to_stderr(path, tmp_path):
     notebook = nbformat.read(path, as_version=4)
     NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()

@@ -80,8 +80,9 @@ KINDS = {
     "return_std": lambda: wb.Candidate(BayesianRidge(), target="y"),
     "two methods": lambda: wb.Candidate(LeastSquares(), target="y"),
 }
+MARKS = {"GP": [pytest.mark.slow], "BART": [pytest.mark.slow, pytest.mark.longest]}
 pytestmark = pytest.mark.parametrize(
-    "kind", [pytest.param(x, marks=[pytest.mark.slow] * (x in ("GP", "BART"))) for x in KINDS]
+    "kind", [pytest.param(x, marks=MARKS.get(x, [])) for x in KINDS]
 )
 
 

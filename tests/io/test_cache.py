@@ -144,6 +144,7 @@ def python(code, **environment):
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_every_kind_of_model_has_its_own_digest_in_every_process():
     code = """
 from model_kinds import *

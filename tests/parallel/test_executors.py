@@ -220,6 +220,7 @@ with concurrent.futures.ProcessPoolExecutor(2, multiprocessing.get_context("fork
 
 
 @pytest.mark.slow
+@pytest.mark.longest
 def test_a_dask_cluster_that_loses_a_worker(local, tmp_path):
     from distributed import Client, LocalCluster
 
