@@ -12,14 +12,14 @@ from workbench.predictive.predictive import Predictive
 
 # As measured: a batch of fewer draws × rows takes under a tenth of a second in double precision.
 _FEWEST_CELLS = 2**25
-_EPSILON = np.finfo("float32").eps  # A few draws may all happen to round well.
+_EPSILON = np.finfo("float32").eps  # A floor, since the checked draws may happen to be exact.
 _CENTRING_DRAWS = 16  # A judgement: their mean is within an sd of the whole mean.
-_SAFETY = 4  # A judgement: how many times the largest error that was seen any draw's may be.
+_SAFETY = 4  # A judgement: no draw's error exceeds this multiple of the largest one checked.
 # Judgements: the most that a draw's error may be, as a share of the rarer class's probability, and
 # of the Monte Carlo error. The mean's error is far smaller still.
 _OF_PROBABILITY, _OF_MCSE = 4e-5, 0.05
 _LEAST_VARIANCE = 1e-30  # Squares underflow at 1e-38, and this leaves them their digits.
-_CLEARANCE = 1000  # As measured: a margin of so many errors is right to 1 part in 10,000.
+_CLEARANCE = 1000  # As measured: a margin this many times its error is good to 1 in 10,000.
 
 
 def suits_single_precision(predictive: Predictive) -> bool:
@@ -47,12 +47,12 @@ class RoundedBlock:
     errors: Floats
 
     @classmethod
-    def of(cls, predictive: Predictive, rows: Ints, rounds: bool) -> Self:
-        """The rows at some positions. Unless it ``rounds``, they are as they always are."""
+    def of(cls, predictive: Predictive, rows: Ints, single: bool) -> Self:
+        """The rows at some positions. They are in double precision unless ``single``."""
         parts, (centres, errors) = [], np.zeros((2, len(predictive.components), len(rows)))
         for i, component in enumerate(predictive.components):
             evaluate = cast(RoundsProbabilities, component.evaluate)
-            if rounds and component.draws > 1 and (found := evaluate.in_single_precision(rows)):
+            if single and component.draws > 1 and (found := evaluate.in_single_precision(rows)):
                 p, error = found
                 centres[i] = centre = p[:: max(1, len(p) // _CENTRING_DRAWS)].mean(axis=0)
                 errors[i] = _SAFETY * error + _EPSILON * centre

@@ -183,9 +183,9 @@ def summarise(
     free[capped] = np.inf
     options = np.array([0, *capped, *every[count:, 0]]).repeat(len(rows)).reshape(-1, len(rows))
 
-    def summarise_block(at: Ints, first: Ints | None, rounds: bool) -> tuple[Floats, ...]:
+    def summarise_block(at: Ints, first: Ints | None, single: bool) -> tuple[Floats, ...]:
         """The summary of the rows at some places among these, and which need double precision."""
-        rounded = RoundedBlock.of(predictive, rows[at], rounds)
+        rounded = RoundedBlock.of(predictive, rows[at], single)
         block, own = rounded.block, options[:, at]
         values = [dist.p_second for dist in block.dists]
         moments = np.array(list(map(mean_with_variance, values, block.parts, components)), float)
@@ -198,11 +198,11 @@ def summarise(
 
     def summarise_blocks(first: Ints | None) -> DrawSummary:
         # Under limits, rows that are alike must tie exactly.
-        rounds, found = not capped and not draws and suits_single_precision(predictive), []
+        single, found = not capped and not draws and suits_single_precision(predictive), []
         starts = np.cumsum(list(map(len, blocks)))[:-1]
-        for at in np.split(each, starts[1::2] if rounds else starts):  # Two take the same memory.
-            found.append(summarise_block(at, first, rounds))
-            rounds &= bool(found[-1][-1].mean() < _MOST_REDONE)
+        for at in np.split(each, starts[1::2] if single else starts):  # Twice the rows now fit.
+            found.append(summarise_block(at, first, single))
+            single &= bool(found[-1][-1].mean() < _MOST_REDONE)
         *fields, doubtful = (np.concatenate(x, axis=-1) for x in zip(*found, strict=True))
         for at in map(np.array, batched(each[doubtful], len(blocks[0]))):
             for field, exact in zip(fields, summarise_block(at, first, False), strict=False):
